@@ -1,0 +1,86 @@
+//! What a workload is called and what kind of thing it is.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumIter};
+
+/// Every string here is the workload's to choose, and has passed through [`crate::text::clean`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Identity {
+    /// Unique, and the same for the workload's whole life.
+    pub key: String,
+    pub name: String,
+    pub kind: Kind,
+    pub runtime: Option<String>,
+    /// The runtime's id for it.
+    pub id: Option<String>,
+    pub image: Option<String>,
+    /// `namespace/name` of its pod.
+    pub pod: Option<String>,
+    pub pod_uid: Option<String>,
+    /// The pod, Compose project or slice that it belongs to.
+    pub group: Option<String>,
+    /// The systemd unit that holds it.
+    pub unit: Option<String>,
+    /// What stands between it and the host's kernel, such as `gvisor-systrap` or `qemu-user`.
+    pub sandbox: Option<String>,
+    pub cgroup: String,
+    /// Set where the row is a process and its descendants, not a cgroup.
+    pub pid: Option<u32>,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Display,
+    EnumIter,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Kind {
+    Container,
+    Sandbox,
+    Vm,
+    Service,
+    Process,
+    /// Any other cgroup.
+    #[default]
+    Host,
+}
+
+/// What a part does for its workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Role {
+    #[default]
+    Main,
+    /// gVisor's kernel.
+    Sentry,
+    /// gVisor's file server.
+    Gofer,
+    /// A gVisor process that runs the application's code and intercepts its syscalls.
+    Stub,
+    Vcpu,
+    /// A VM's threads other than its vCPUs.
+    Vmm,
+    /// conmon, a shim or the like, outside the workload's cgroup.
+    Monitor,
+    /// A user-space network helper outside the workload's cgroup.
+    NetworkHelper,
+}
+
+impl Role {
+    /// Cost outside the workload's cgroup is shown with it, and kept out of its own figures.
+    pub fn is_outside(self) -> bool {
+        matches!(self, Self::Monitor | Self::NetworkHelper)
+    }
+}

@@ -1,0 +1,97 @@
+//! `boxtop export`: one report per interval on stdout.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use boxtop_model::export::Document;
+use boxtop_model::target::Target;
+use boxtop_model::{Report, Workload, counter, metrics};
+
+use crate::output;
+use crate::source::SourceArgs;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Only these workloads: a name, an id prefix, cgroup:/path or pid:N
+    #[arg(value_name = "TARGET")]
+    targets: Vec<Target>,
+    /// Stop after this many reports
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// JSON Lines, or CSV with a row for each workload and interval
+    #[arg(long, default_value = "json", ignore_case = true)]
+    format: Format,
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Format {
+    Json,
+    Csv,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let mut source = args.source.open(args.source.live.options(&args.targets))?;
+    for index in 0..args.count.unwrap_or(u64::MAX) {
+        let Some(sample) = source.next().await? else { break };
+        let report = Report::new(sample);
+        let mut chosen = Vec::<Workload>::new();
+        for target in &args.targets {
+            match target.resolve(&report) {
+                Ok(workload) if chosen.iter().any(|row| row.identity.key == workload.identity.key) => {}
+                Ok(workload) => chosen.push(workload),
+                Err(error) if index == 0 => return Err(error.into()),
+                // A target that has ended may come back, as a restarted container does.
+                Err(_) => {}
+            }
+        }
+        let rows = if args.targets.is_empty() { &report.workloads } else { &chosen };
+        match args.format {
+            Format::Json => output::print_json(&Document::new(&report.span, rows))?,
+            Format::Csv => output::print(csv(&report, rows, index == 0)?)?,
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+const IDENTITY_COLUMNS: [&str; 13] =
+    ["key", "name", "kind", "runtime", "id", "image", "pod", "pod_uid", "group", "unit", "sandbox", "cgroup", "pid"];
+
+fn csv(report: &Report, rows: &[Workload], with_header: bool) -> Result<Vec<u8>> {
+    let added: Vec<_> = counter::added(&report.span.host).collect();
+    let names: Vec<_> =
+        metrics::ALL.iter().map(|metric| metric.name).chain(added.iter().map(|(_, name)| &**name)).collect();
+    let mut table = csv::Writer::from_writer(Vec::new());
+    if with_header {
+        table
+            .write_record(["time"].iter().chain(&IDENTITY_COLUMNS).chain(&names).chain(&["interval_s", "estimated"]))?;
+    }
+    let time = report.span.time();
+    for row in rows {
+        table.write_field(&time)?;
+        let identity = serde_json::to_value(&row.identity)?;
+        for column in IDENTITY_COLUMNS {
+            table.write_field(match &identity[column] {
+                serde_json::Value::Null => String::new(),
+                // A spreadsheet would run these as a formula.
+                serde_json::Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+                    format!("'{text}")
+                }
+                serde_json::Value::String(text) => text.clone(),
+                number => number.to_string(),
+            })?;
+        }
+        let figures = metrics::ALL
+            .iter()
+            .map(|metric| metric.of(row))
+            .chain(added.iter().map(|(event, _)| row.counter_rate(event)));
+        let mut estimated = Vec::new();
+        for (name, figure) in names.iter().zip(figures) {
+            table.write_field(figure.value().map(|value| value.to_string()).unwrap_or_default())?;
+            estimated.extend(figure.is_estimate().then_some(*name));
+        }
+        table.write_record([report.span.seconds().to_string(), estimated.join(" ")])?;
+    }
+    Ok(table.into_inner()?)
+}
