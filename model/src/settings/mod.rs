@@ -1,10 +1,14 @@
 //! The limits and isolation in force for a part. These change rarely, and are shared between samples.
 
+mod table;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::Display;
+
+pub use table::{Row, Section, table};
 
 use crate::Syscall;
 use crate::syscall::Abi;
@@ -18,6 +22,10 @@ pub struct Settings {
     pub limits: Limits,
     /// Kinds of namespace (`net`, `pid`, ...) that it does not share with the host; `None` if unread.
     pub namespaces: Option<BTreeSet<String>>,
+    /// The name of the workload that is credited with the traffic of the network namespace that it shares.
+    pub network_owner: Option<String>,
+    /// Memory of the sandbox or VMM itself, without the application's or the guest's, to the nearest MiB.
+    pub sandbox_memory_bytes: Option<u64>,
     /// Names of the processes in [`crate::Key::ProcessCpuNs`].
     pub processes: BTreeMap<u32, String>,
     /// Which of its cgroup's accounts could be read. An account not listed is unknown, not zero.

@@ -1,8 +1,12 @@
 //! What a workload is called and what kind of thing it is.
 
+mod makeup;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
+
+pub use makeup::{Makeup, Outside, Process, SandboxSplit};
 
 /// Every string here is the workload's to choose, and has passed through [`crate::text::clean`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -27,6 +31,13 @@ pub struct Identity {
     pub cgroup: String,
     /// Set where the row is a process and its descendants, not a cgroup.
     pub pid: Option<u32>,
+}
+
+impl Identity {
+    /// Whether gVisor runs it, on any platform.
+    pub fn is_gvisor(&self) -> bool {
+        self.sandbox.as_ref().is_some_and(|sandbox| sandbox.starts_with("gvisor"))
+    }
 }
 
 #[derive(

@@ -1,0 +1,135 @@
+//! What a workload is made of: its processes, its sandbox, and its helpers outside.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::export::Caveats;
+use crate::{Activity, Figure, Key, Kind, Role, Workload};
+
+const TOP_PROCESSES: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Process<'a> {
+    /// In the host's pid namespace.
+    pub pid: u32,
+    pub name: &'a str,
+    pub cpu_cores: f64,
+}
+
+/// Cost that a workload causes outside its cgroup. It is in none of the workload's other figures.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Outside<'a> {
+    /// `monitor` (conmon, a shim, Kata's overhead) or `network-helper`.
+    pub role: &'static str,
+    /// Names of its processes.
+    pub processes: BTreeSet<&'a str>,
+    pub cpu_cores: f64,
+    pub resident_bytes: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct SandboxSplit {
+    /// Fractions of its CPU time: `application`, `interception`, `sentry` and `gofer`, or `vcpus` and `vmm`.
+    pub cpu_shares: BTreeMap<&'static str, Option<f64>>,
+    #[serde(flatten)]
+    pub caveats: Caveats,
+    /// Memory of the sandbox or VMM itself, without the application's or the guest's.
+    pub own_memory_bytes: Option<u64>,
+    /// How to read its syscalls.
+    pub note: &'static str,
+}
+
+/// The JSON form of all this, for one workload.
+#[derive(Serialize, JsonSchema)]
+pub struct Makeup<'a> {
+    /// Its busiest processes, busiest first.
+    pub processes: Vec<Process<'a>>,
+    pub outside: Vec<Outside<'a>>,
+    /// Kinds of namespace that it does not share with the host; null if no process was alive to be read.
+    pub namespaces: Option<&'a BTreeSet<String>>,
+    /// Null unless it runs under gVisor, qemu-user or a VMM.
+    pub sandbox_split: Option<SandboxSplit>,
+}
+
+impl Workload {
+    pub fn makeup(&self) -> Makeup<'_> {
+        let sandbox_split = self.syscall_note().map(|note| {
+            let mut caveats = Caveats::default();
+            let shares = self.sandbox_cpu().into_iter().map(|(name, share)| (name, caveats.note(name, share)));
+            let cpu_shares = shares.collect();
+            SandboxSplit { cpu_shares, caveats, own_memory_bytes: self.sandbox_memory_bytes(), note }
+        });
+        let (processes, outside) = (self.top_processes(), self.outside_costs());
+        Makeup { processes, outside, namespaces: self.namespaces(), sandbox_split }
+    }
+
+    /// Busiest first.
+    pub fn top_processes(&self) -> Vec<Process<'_>> {
+        let mut busy: Vec<_> = self.usage.range(Key::ProcessCpuNs(0)..=Key::ProcessCpuNs(u32::MAX)).collect();
+        busy.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
+        let describe = |(key, _)| {
+            let Key::ProcessCpuNs(pid) = key else { return None };
+            let name = self.setting(|settings| settings.processes.get(&pid)).map_or("(ended)", String::as_str);
+            Some(Process { pid, name, cpu_cores: self.cores(key) })
+        };
+        busy.into_iter().take(TOP_PROCESSES).filter_map(describe).collect()
+    }
+
+    pub fn outside_costs(&self) -> Vec<Outside<'_>> {
+        let describe = |(role, name)| {
+            let parts: Vec<_> = self.parts.iter().map(|(_, part)| part).filter(|part| part.role == role).collect();
+            let cpu_ns = self.outside.get(&role).map_or(0, |usage| usage.get(Key::CpuNs));
+            (!parts.is_empty()).then(|| Outside {
+                role: name,
+                processes: parts.iter().flat_map(|part| part.settings.processes.values()).map(String::as_str).collect(),
+                cpu_cores: crate::seconds(cpu_ns) / self.span.seconds(),
+                resident_bytes: parts.iter().map(|part| part.resident_bytes).sum(),
+            })
+        };
+        [(Role::Monitor, "monitor"), (Role::NetworkHelper, "network-helper")].into_iter().filter_map(describe).collect()
+    }
+
+    pub fn namespaces(&self) -> Option<&BTreeSet<String>> {
+        self.setting(|settings| settings.namespaces.as_ref())
+    }
+
+    /// Shares of its CPU time that add up to 1. Empty unless it is a gVisor sandbox or a VM.
+    pub fn sandbox_cpu(&self) -> Vec<(&'static str, Figure)> {
+        let samples = |activity| self.usage.get(Key::Samples(activity));
+        let all = self.usage.samples();
+        let split = |rest: &'static str, named: &[(&'static str, Activity)]| {
+            let left = all - named.iter().map(|(_, activity)| samples(*activity)).sum::<u64>();
+            let counts = named.iter().map(|(name, activity)| (*name, samples(*activity)));
+            [(rest, left)].into_iter().chain(counts).map(|(name, hits)| (name, Figure::proportion(hits, all))).collect()
+        };
+        if self.identity.is_gvisor() {
+            let sandbox =
+                [("interception", Activity::Interception), ("sentry", Activity::Sentry), ("gofer", Activity::Gofer)];
+            split("application", &sandbox)
+        } else if self.identity.kind == Kind::Vm {
+            split("vcpus", &[("vmm", Activity::Vmm)])
+        } else {
+            Vec::new()
+        }
+    }
+
+    /// Memory of the sandbox or VMM itself, without the application's or the guest's.
+    pub fn sandbox_memory_bytes(&self) -> Option<u64> {
+        self.own_parts().filter_map(|part| part.settings.sandbox_memory_bytes).reduce(|a, b| a + b)
+    }
+
+    /// To be shown wherever its syscalls are.
+    pub fn syscall_note(&self) -> Option<&'static str> {
+        if self.identity.is_gvisor() {
+            Some("These are gVisor's syscalls to the host, not its application's. Its traps are not denials.")
+        } else if self.identity.kind == Kind::Vm {
+            Some("These are the VMM's syscalls to the host, not its guest's.")
+        } else if self.identity.sandbox.as_deref() == Some("qemu-user") {
+            Some("These are the emulator's syscalls to the host, translated from its application's.")
+        } else {
+            None
+        }
+    }
+}
