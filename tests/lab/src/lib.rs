@@ -5,6 +5,7 @@
 mod boxtop;
 mod cgroup;
 mod container;
+mod guest;
 mod mounts;
 mod process;
 mod redis;
@@ -15,6 +16,7 @@ mod workload;
 pub use boxtop::{Export, Report, boxtop, boxtop_path};
 pub use cgroup::{Cgroup, Trees};
 pub use container::{Container, ContainerSpec, Runtime};
+pub use guest::{Guest, is_guest};
 pub use process::{Finished, Process, run};
 pub use redis::{Redis, free_port};
 pub use serde_json::{Value, json};

@@ -66,3 +66,14 @@ fn redis_answers_on_loopback() {
     let redis = Redis::start(&cgroup);
     assert!(run(redis.benchmark("-t get -n 100")).success().stdout.contains("\"GET\""));
 }
+
+#[test]
+fn a_guest_runs_runc_under_limits_on_pure_v2() {
+    in_guest!(Guest::new("6.12").with("runc"));
+    let spec = ContainerSpec::new(Runtime::Runc, "box").confined();
+    spec.cgroup.set_quota(0.5).set_memory_limit(64 << 20);
+    let mut container = spec.start(load("sleep --wait"));
+    container.process.ready();
+    assert_eq!(container.cgroup().read("cpu.max"), "50000 100000\n");
+    assert!(fs::read_to_string(format!("/proc/{}/status", container.pid())).unwrap().contains("Seccomp:\t2"));
+}
