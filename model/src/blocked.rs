@@ -27,6 +27,11 @@ pub struct Blocker {
     pub syscall: Option<Syscall>,
 }
 
+impl Blocker {
+    pub const FIRST: Self = Self { wait: Wait::Idle, syscall: None };
+    pub const LAST: Self = Self { wait: Wait::Kernel, syscall: Some(Syscall::LAST) };
+}
+
 /// What a scan saw of a sleeping thread.
 #[derive(Clone, Debug, Default)]
 pub struct Sleep {

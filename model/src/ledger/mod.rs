@@ -1,10 +1,17 @@
 //! Where a workload's threads' time went, in thread-seconds a second.
 
+mod waiting;
+
+pub use waiting::{Blocked, Neighbour, Stalls};
+
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
 
 use crate::blocked::Wait;
 use crate::report::DID_NOT_RUN;
 use crate::{Activity, Figure, Key, Workload};
+
+/// Less non-idle thread time than this is housekeeping.
+pub const IDLE_CORES: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -34,6 +41,24 @@ impl Line {
     /// Its name in JSON.
     pub fn name(self) -> &'static str {
         self.into()
+    }
+
+    /// Its name for people.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::OwnCode => "own code",
+            Self::Seccomp => "seccomp filter",
+            Self::PageFaults => "page faults",
+            Self::Kernel => "other kernel",
+            Self::Guest => "guest code",
+            Self::VmExits => "VM exits",
+            Self::Vmm => "VMM",
+            Self::Sentry => "Sentry",
+            Self::Unsampled => "unsampled CPU",
+            Self::Runqueue => "run queue",
+            Self::MemoryStall => "memory stall",
+            _ => self.name(),
+        }
     }
 
     pub fn is_on_cpu(self) -> bool {
@@ -72,8 +97,8 @@ impl Workload {
         match line {
             Line::Runqueue => self.queued_and_throttled().0,
             Line::Throttled => self.queued_and_throttled().1,
-            Line::MemoryStall => self.blocked(|wait| wait == Wait::Memory),
-            Line::Blocked => self.blocked(|wait| !matches!(wait, Wait::Memory | Wait::Idle)),
+            Line::MemoryStall => self.blocked(|blocker| blocker.wait == Wait::Memory),
+            Line::Blocked => self.blocked(|blocker| blocker.wait != Wait::Memory),
             _ => match line.activity() {
                 Some(activity) if cpu > 0.0 => self.activity_share(activity).times(cpu),
                 None if self.usage.samples() == 0 => Figure::Exact(cpu),
@@ -90,37 +115,32 @@ impl Workload {
         }
     }
 
-    /// The scheduler counts both as one wait. The sampler sees only the queue, so the rest was throttling.
-    fn queued_and_throttled(&self) -> (Figure, Figure) {
-        let wait = self.cores(Key::WaitNs);
-        if self.usage.get(Key::ThrottledNs) == 0 {
-            return (Figure::Exact(wait), Figure::Exact(0.0));
-        }
-        let behind = |(key, ns)| matches!(key, Key::BehindNs(_)).then_some(ns);
-        let queued = self.usage.iter().filter_map(behind).sum::<u64>() as f64 / 1e9 / self.span.seconds();
-        let one_sample = 1.0 / f64::from(self.span.host.sample_hz.max(1)) / self.span.seconds();
-        let margin = 2.0 * (queued * one_sample).sqrt().max(one_sample);
-        let queued = queued.min(wait);
-        let part = |cores| Figure::around(cores, margin).map(|cores| cores.min(wait));
-        (part(queued), part(wait - queued))
+    /// Its non-idle thread time: the sum of the ledger.
+    pub fn busy_cores(&self) -> f64 {
+        self.runnable_cores() + self.blocked(|_| true).value().unwrap_or(0.0)
     }
 
-    fn blocked(&self, wanted: impl Fn(Wait) -> bool) -> Figure {
-        let (mut ns, mut seen) = (0, 0);
-        for (key, amount) in self.usage.iter() {
-            match key {
-                Key::BlockedNs(blocker) if wanted(blocker.wait) => ns += amount,
-                Key::BlockedSeen(blocker) if wanted(blocker.wait) => seen += amount,
-                _ => {}
-            }
+    /// Time on a CPU or waiting for one.
+    pub fn runnable_cores(&self) -> f64 {
+        self.cores(Key::CpuNs) + self.cores(Key::WaitNs)
+    }
+
+    /// Whether it did too little for anything to have slowed it.
+    pub fn is_idle(&self) -> bool {
+        self.usage.is_empty() || self.busy_cores() < IDLE_CORES
+    }
+
+    /// A line as a fraction of its non-idle thread time.
+    pub fn ledger_share(&self, line: Line) -> Figure {
+        match self.busy_cores() {
+            0.0 => Figure::missing(DID_NOT_RUN),
+            busy => self.ledger_line(line).map(|cores| (cores / busy).min(1.0)),
         }
-        let cores = ns as f64 / 1e9 / self.span.seconds();
-        Figure::around(cores, 2.0 * cores / (seen.max(1) as f64).sqrt())
     }
 
     /// The fraction of its runnable time that a quota took.
     pub fn throttled_share(&self) -> Figure {
-        match self.cores(Key::CpuNs) + self.cores(Key::WaitNs) {
+        match self.runnable_cores() {
             0.0 => Figure::Exact(0.0),
             runnable => self.ledger_line(Line::Throttled).times(1.0 / runnable),
         }

@@ -1,0 +1,57 @@
+//! One side of a comparison.
+
+use super::difference::with_counting_noise;
+use super::{Difference, mean, quotient};
+use crate::metrics::Metric;
+use crate::text::Unit;
+use crate::{Figure, Workload};
+
+#[derive(Clone, Debug)]
+pub struct Side {
+    /// Over the whole span.
+    pub workload: Workload,
+    /// The same workload in each interval of that span. How these differ is noise too.
+    pub intervals: Vec<Workload>,
+    /// Units of work a second, where the user named a work counter.
+    pub work: Option<Figure>,
+}
+
+impl From<Workload> for Side {
+    fn from(workload: Workload) -> Self {
+        Self { workload, intervals: Vec::new(), work: None }
+    }
+}
+
+impl Side {
+    /// A figure over the whole span, with an interval wide enough for its swings over time.
+    pub fn steady(&self, figure: impl Fn(&Workload) -> Figure) -> Figure {
+        let whole = figure(&self.workload);
+        let values: Vec<_> = self.intervals.iter().filter_map(|interval| figure(interval).value()).collect();
+        let swings = mean(&values);
+        let margin = swings.bounds().zip(swings.value()).map_or(0.0, |((_, high), mean)| high - mean);
+        match whole.value().zip(whole.bounds()) {
+            Some((value, (low, high))) if margin > value * 1e-9 => {
+                Figure::Estimate { value, low: low.min(value - margin).max(0.0), high: high.max(value + margin) }
+            }
+            _ => whole,
+        }
+    }
+
+    pub fn difference(&self, baseline: &Self, unit: Unit, figure: impl Fn(&Workload) -> Figure) -> Difference {
+        let figure = |workload: &Workload| with_counting_noise(figure(workload), unit, workload);
+        Difference::in_unit(unit, &self.steady(figure), &baseline.steady(figure))
+    }
+
+    pub fn metric_difference(&self, baseline: &Self, metric: &Metric) -> Difference {
+        self.difference(baseline, metric.unit, |workload| metric.of(workload))
+    }
+
+    /// A time in cores, as nanoseconds for each unit of work.
+    pub fn ns_per_unit(&self, cores: impl Fn(&Workload) -> Figure) -> Figure {
+        match &self.work {
+            Some(work) if work.value() == Some(0.0) => Figure::missing("it did no work"),
+            Some(work) => quotient(&self.steady(cores), work).times(1e9),
+            None => Figure::missing("no work counter was given"),
+        }
+    }
+}

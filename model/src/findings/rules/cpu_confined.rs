@@ -1,0 +1,68 @@
+use super::FLOOR;
+use crate::findings::Rule;
+use crate::findings::case::{Case, Claim};
+use crate::findings::fix::Fix;
+use crate::{Source, seconds};
+
+pub static RULE: Rule = Rule {
+    id: "cpu-confined",
+    title: "too few allowed CPUs",
+    about: "Its threads queue behind each other on the CPUs that a cpuset or an affinity mask allows, while other CPUs \
+            idle. The cost is what those idle CPUs would save, as far as its quota lets it use them.",
+    floor: FLOOR * 1.5,
+    fix: Fix {
+        advice: "Widen its cpuset or affinity mask (taskset), or run no more threads than it has CPUs.",
+        docker: "a wider --cpuset-cpus",
+        kubernetes: "more whole CPUs in its request, or a fractional one to leave the static CPU manager's pinning",
+        systemd: "a wider AllowedCPUs= or CPUAffinity=",
+        gives_up: "its separation from the workloads on the other CPUs, whose caches it then shares",
+    },
+    claim,
+    evidence,
+};
+
+fn claim(case: &Case) -> Claim {
+    if let Some(unchecked) = case.lacks(&[Source::SchedInfo, Source::RunQueues]) {
+        return unchecked;
+    }
+    let Some((_, idle)) = confinement(case) else { return Claim::Nothing };
+    let cpu = case.cpu();
+    let headroom = case.workload.limits().quota.map_or(idle, |quota| idle.min(quota.cores - cpu).max(0.0));
+    // More cores finish the same work sooner, which shortens the wait of every thread.
+    let saved = |queued: f64| match queued.min(headroom) {
+        0.0 => 0.0,
+        gained => (cpu + queued) * gained / (cpu + gained),
+    };
+    Claim::queued(case.queued_behind(true).map(saved))
+}
+
+/// How many CPUs it may use, and the idle time, in cores, that must have lain on the others.
+fn confinement(case: &Case) -> Option<(u32, f64)> {
+    let span = &case.workload.span;
+    let allowed = case.workload.limits().allowed_cpus.filter(|allowed| *allowed < span.host.cpus)?;
+    let idle_on_its_own = (f64::from(allowed) - case.cpu()).max(0.0);
+    let idle = (seconds(span.totals.idle_ns) / span.seconds()).min(f64::from(span.host.cpus) - case.cpu());
+    Some((allowed, (idle - idle_on_its_own).max(0.0)))
+}
+
+fn evidence(case: &Case) -> String {
+    let workload = case.workload;
+    let (allowed, idle) = confinement(case).unwrap_or_default();
+    format!(
+        "{:.1} runnable threads share {allowed} of the {} CPUs and wait behind each other for {}, while {idle:.1} \
+         cores lie idle on the others.",
+        workload.runnable_cores(),
+        workload.span.host.cpus,
+        case.of_time(&case.queued_behind(true)),
+    )
+}
+
+/// Threads that queue with nowhere else to go are no fault of the workload's isolation.
+pub fn machine_is_full(case: &Case) -> Option<String> {
+    let span = &case.workload.span;
+    let queued = case.queued_behind(true);
+    let full = seconds(span.totals.idle_ns) / span.seconds() < 2.0 * FLOOR;
+    (full && queued.value()? > 2.0 * FLOOR * case.workload.busy_cores()).then(|| {
+        format!("Its threads wait behind each other for {}, and the machine has no idle CPU.", case.of_time(&queued))
+    })
+}

@@ -1,0 +1,44 @@
+use super::FLOOR;
+use super::cpu_throttled::next_to_bite;
+use crate::Source;
+use crate::findings::Rule;
+use crate::findings::case::{Case, Claim, list, sentences};
+use crate::findings::fix::Fix;
+use crate::text::{Unit, duration};
+
+pub static RULE: Rule = Rule {
+    id: "cpu-contention",
+    title: "a neighbour on its CPUs",
+    about: "Its threads are runnable while another workload has the CPU. The cost is the wait that samples saw behind \
+            other workloads; throttling and waits behind its own threads are left out.",
+    floor: FLOOR * 1.5,
+    fix: Fix {
+        advice: "Move or limit the neighbour, or give this workload more weight or CPUs of its own.",
+        docker: "a higher --cpu-shares, or separate --cpuset-cpus",
+        kubernetes: "a higher resources.requests.cpu",
+        systemd: "a higher CPUWeight=, or separate AllowedCPUs=",
+        gives_up: "some of the neighbour's speed, and no security",
+    },
+    claim,
+    evidence,
+};
+
+fn claim(case: &Case) -> Claim {
+    case.lacks(&[Source::SchedInfo, Source::RunQueues]).unwrap_or_else(|| Claim::queued(case.queued_behind(false)))
+}
+
+fn evidence(case: &Case) -> String {
+    let others = || case.neighbours().iter().filter(|neighbour| !neighbour.is_self);
+    let worst = others().next().and_then(|neighbour| neighbour.cores.value()).unwrap_or(0.0);
+    let named = others()
+        .filter(|neighbour| neighbour.cores.value() >= Some(worst / 10.0))
+        .map(|neighbour| format!("{} ({} cores)", neighbour.identity.name, Unit::Cores.show(&neighbour.cores)));
+    sentences([
+        Some(format!("It waited in the run queue behind {}.", list(named))),
+        case.workload.stalls().map(|stalls| {
+            let tail = stalls.p99_ns.map(|ns| format!(", and the worst ~{}", duration(ns))).unwrap_or_default();
+            format!("A wait lasts {} on average{tail}.", duration(stalls.mean_ns))
+        }),
+        next_to_bite(case),
+    ])
+}
