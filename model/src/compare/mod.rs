@@ -2,6 +2,7 @@
 
 mod difference;
 mod side;
+pub mod table;
 
 pub use difference::{Difference, Verdict, mean, quotient, sum};
 pub use side::Side;

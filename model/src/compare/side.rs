@@ -2,7 +2,6 @@
 
 use super::difference::with_counting_noise;
 use super::{Difference, mean, quotient};
-use crate::metrics::Metric;
 use crate::text::Unit;
 use crate::{Figure, Workload};
 
@@ -40,10 +39,6 @@ impl Side {
     pub fn difference(&self, baseline: &Self, unit: Unit, figure: impl Fn(&Workload) -> Figure) -> Difference {
         let figure = |workload: &Workload| with_counting_noise(figure(workload), unit, workload);
         Difference::in_unit(unit, &self.steady(figure), &baseline.steady(figure))
-    }
-
-    pub fn metric_difference(&self, baseline: &Self, metric: &Metric) -> Difference {
-        self.difference(baseline, metric.unit, |workload| metric.of(workload))
     }
 
     /// A time in cores, as nanoseconds for each unit of work.
