@@ -1,3 +1,5 @@
+pub mod pprof;
+
 use std::process::ExitCode;
 
 #[derive(Debug, clap::Args)]
