@@ -1,0 +1,99 @@
+//! The roster, as changes from one sample to the next. A chunk begins with an empty one.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use boxtop_model::sample::Roster;
+use boxtop_model::{Part, PartId};
+
+use super::json;
+use super::stream::{Input, Output};
+use super::{Renumber, get_id};
+
+const END: u8 = 0;
+const REMOVED: u8 = 1;
+const WHOLE: u8 = 2;
+const GAUGES: u8 = 3;
+/// Memory comes in pages. Rotating moves the zeros to the top, and loses nothing where there are none.
+const PAGE_BITS: u32 = 12;
+
+/// The fields that change at nearly every sample.
+fn gauges(part: &Part) -> [u64; 3] {
+    let pages = |bytes: u64| bytes.rotate_right(PAGE_BITS);
+    [part.threads.into(), pages(part.memory_bytes.unwrap_or(0)), pages(part.resident_bytes)]
+}
+
+fn set_gauges(part: &mut Part, [threads, memory, resident]: [u64; 3]) {
+    part.threads = threads as u32;
+    part.memory_bytes = part.memory_bytes.map(|_| memory.rotate_left(PAGE_BITS));
+    part.resident_bytes = resident.rotate_left(PAGE_BITS);
+}
+
+fn differs_only_in_gauges(old: &Part, new: &Part) -> bool {
+    let mut patched = old.clone();
+    set_gauges(&mut patched, gauges(new));
+    patched == *new
+}
+
+pub fn put([changes, parts]: &mut [Output; 2], old: &Roster, new: &Roster, renumber: Renumber) -> Result<()> {
+    let mut previous_id = 0;
+    for (id, before, after) in differences(old, new) {
+        let mut begin = |kind| {
+            changes.put_byte(kind);
+            changes.put_change(&mut previous_id, renumber(id).0.into());
+        };
+        match (before, after) {
+            (Some(before), Some(after)) if differs_only_in_gauges(before, after) => {
+                begin(GAUGES);
+                for (mut previous, value) in gauges(before).into_iter().zip(gauges(after)) {
+                    changes.put_change(&mut previous, value);
+                }
+            }
+            (_, Some(after)) => {
+                begin(WHOLE);
+                json::put(parts, after)?;
+            }
+            (_, None) => begin(REMOVED),
+        }
+    }
+    changes.put_byte(END);
+    Ok(())
+}
+
+/// Each part that was added, changed or removed, as it was and as it is.
+pub fn differences<'a>(
+    old: &'a Roster,
+    new: &'a Roster,
+) -> impl Iterator<Item = (PartId, Option<&'a Arc<Part>>, Option<&'a Arc<Part>>)> {
+    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
+    let pairs = std::iter::from_fn(move || {
+        let id = *old.peek().into_iter().chain(new.peek()).map(|(id, _)| *id).min()?;
+        let [before, after] = [&mut old, &mut new].map(|parts| Some(parts.next_if(|(other, _)| **other == id)?.1));
+        Some((id, before, after))
+    });
+    pairs.filter(|(_, before, after)| before.zip(*after).is_none_or(|(a, b)| !Arc::ptr_eq(a, b) && a != b))
+}
+
+pub fn get([changes, parts]: &mut [Input; 2], roster: &mut Roster) -> Result<()> {
+    let mut previous_id = 0;
+    loop {
+        let kind: u8 = changes.get()?;
+        if kind == END {
+            return Ok(());
+        }
+        let id = get_id(changes, &mut previous_id)?;
+        match kind {
+            REMOVED => drop(roster.remove(&id)),
+            WHOLE => drop(roster.insert(id, json::get(parts)?)),
+            GAUGES => {
+                let part = Arc::make_mut(roster.get_mut(&id).context("a change to no part")?);
+                let mut values = gauges(part);
+                for value in &mut values {
+                    changes.get_change(value)?;
+                }
+                set_gauges(part, values);
+            }
+            _ => bail!("an unknown change to the roster"),
+        }
+    }
+}
