@@ -1,27 +1,53 @@
 //! One side of a comparison.
 
+use std::sync::Arc;
+
 use super::difference::with_counting_noise;
 use super::{Difference, mean, quotient};
+use crate::profile::{Event, Module};
 use crate::text::Unit;
-use crate::{Figure, Workload};
+use crate::{Figure, Kind, Report, Workload};
 
 #[derive(Clone, Debug)]
 pub struct Side {
+    /// Its name, or whatever else tells it from the other sides.
+    pub label: String,
     /// Over the whole span.
     pub workload: Workload,
     /// The same workload in each interval of that span. How these differ is noise too.
     pub intervals: Vec<Workload>,
     /// Units of work a second, where the user named a work counter.
     pub work: Option<Figure>,
+    /// The files whose code it ran, each with its share of the CPU time, largest first.
+    pub modules: Vec<(Arc<Module>, f64)>,
 }
 
 impl From<Workload> for Side {
     fn from(workload: Workload) -> Self {
-        Self { workload, intervals: Vec::new(), work: None }
+        let label = workload.identity.name.clone();
+        Self { label, workload, intervals: Vec::new(), work: None, modules: Vec::new() }
     }
 }
 
 impl Side {
+    /// `workload` is from `whole`, which is the sum of `intervals`. Those may be left out.
+    pub fn new(workload: Workload, whole: &Report, intervals: &[Report]) -> Self {
+        let within = |report: &Report| report.fold(workload.identity.clone(), workload.parts.iter().map(|(id, _)| *id));
+        Self {
+            intervals: intervals.iter().map(within).collect(),
+            modules: whole.stacks.profile(&workload, Event::Cpu).hot_modules(),
+            ..workload.into()
+        }
+    }
+
+    /// Units of work a second, where each call of these syscalls is one.
+    pub fn rate_of_work(&self, syscalls: &[String]) -> Figure {
+        if self.workload.identity.is_gvisor() || self.workload.identity.kind == Kind::Vm {
+            return Figure::missing("the host does not see its application's syscalls; use --work-command");
+        }
+        self.steady(|workload| workload.rate_of_calls(syscalls))
+    }
+
     /// A figure over the whole span, with an interval wide enough for its swings over time.
     pub fn steady(&self, figure: impl Fn(&Workload) -> Figure) -> Figure {
         let whole = figure(&self.workload);

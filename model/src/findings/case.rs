@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-use crate::compare::{quotient, sum};
+use crate::compare::{Side, quotient, sum};
 use crate::ledger::{Line, Neighbour};
 use crate::syscall_table::SyscallRow;
 use crate::text::{Unit, count, percent};
@@ -17,8 +17,8 @@ const LISTED: usize = 3;
 pub(super) struct Case<'a> {
     pub workload: &'a Workload,
     pub baseline: Option<&'a Workload>,
-    /// Units of work a second: the workload's, then the baseline's.
-    pub work: Option<(&'a Figure, &'a Figure)>,
+    /// The same two, where more is known of them.
+    pub sides: Option<(&'a Side, &'a Side)>,
     syscalls: OnceCell<Vec<SyscallRow>>,
     neighbours: OnceCell<Vec<Neighbour>>,
 }
@@ -64,8 +64,8 @@ impl Claim {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(workload: &'a Workload, baseline: Option<&'a Workload>, work: Option<(&'a Figure, &'a Figure)>) -> Self {
-        Self { workload, baseline, work, syscalls: OnceCell::new(), neighbours: OnceCell::new() }
+    pub fn new(workload: &'a Workload, baseline: Option<&'a Workload>, sides: Option<(&'a Side, &'a Side)>) -> Self {
+        Self { workload, baseline, sides, syscalls: OnceCell::new(), neighbours: OnceCell::new() }
     }
 
     pub fn get(&self, key: Key) -> u64 {
@@ -100,7 +100,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn is_gvisor(&self) -> bool {
-        self.workload.identity.sandbox.as_ref().is_some_and(|sandbox| sandbox.starts_with("gvisor"))
+        self.workload.identity.is_gvisor()
     }
 
     /// The claim of a rule about the application's syscalls, where the host does not see them.
@@ -160,10 +160,10 @@ impl<'a> Case<'a> {
 
     /// The time that its own code takes beyond the baseline's for the same work. It needs a work counter.
     pub fn extra_own_code(&self) -> Option<Figure> {
-        let ((work, baseline_work), baseline) = self.work.zip(self.baseline)?;
-        let own = self.workload.ledger_line(Line::OwnCode);
-        let slowdown = quotient(&quotient(&own, work), &quotient(&baseline.ledger_line(Line::OwnCode), baseline_work));
-        let (own, _) = own.value().zip(slowdown.value())?;
+        let (side, baseline) = self.sides?;
+        let per_unit = |side: &Side| side.ns_per_unit(|workload| workload.ledger_line(Line::OwnCode));
+        let slowdown = quotient(&per_unit(side), &per_unit(baseline));
+        let own = slowdown.value().and(self.workload.ledger_line(Line::OwnCode).value())?;
         Some(slowdown.map(|slowdown| own * (1.0 - 1.0 / slowdown).max(0.0)))
     }
 }

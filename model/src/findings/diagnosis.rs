@@ -29,10 +29,10 @@ impl Diagnosis {
         Self::new(&Case::new(workload, baseline, None))
     }
 
-    /// Prices more causes where both sides have a work counter.
+    /// Also compares builds, and prices more causes where both sides have a work counter.
     pub fn of_sides(side: &Side, baseline: Option<&Side>) -> Self {
-        let work = side.work.as_ref().zip(baseline.and_then(|baseline| baseline.work.as_ref()));
-        Self::new(&Case::new(&side.workload, baseline.map(|baseline| &baseline.workload), work))
+        let sides = Some(side).zip(baseline);
+        Self::new(&Case::new(&side.workload, baseline.map(|baseline| &baseline.workload), sides))
     }
 
     fn new(case: &Case) -> Self {

@@ -3,9 +3,13 @@
 mod case;
 mod diagnosis;
 mod fix;
+mod reference;
 mod rules;
+#[cfg(test)]
+mod tests;
 
 pub use diagnosis::Diagnosis;
+pub use reference::reference;
 pub use rules::RULES;
 
 use schemars::JsonSchema;

@@ -1,7 +1,11 @@
 use super::FLOOR;
+use super::emulation::is_emulated;
+use crate::compare::Side;
 use crate::findings::Rule;
-use crate::findings::case::{Case, Claim};
+use crate::findings::case::{Case, Claim, list};
 use crate::findings::fix::Fix;
+use crate::profile::Module;
+use crate::text::{percent, truncate};
 
 pub static RULE: Rule = Rule {
     id: "different-binary",
@@ -21,10 +25,40 @@ pub static RULE: Rule = Rule {
     evidence,
 };
 
-fn claim(_: &Case) -> Claim {
-    Claim::unchecked("build ids were not read")
+/// The files with a build id that take a good part of its CPU time, hottest first.
+fn hot(side: &Side) -> impl Iterator<Item = (&Module, f64)> {
+    let identified = side.modules.iter().filter(|(module, share)| module.build_id.is_some() && *share >= FLOOR);
+    identified.map(|(module, share)| (&**module, *share))
 }
 
-fn evidence(_: &Case) -> String {
-    String::new()
+/// Those of them that the other side never ran.
+fn own_builds<'a>(side: &'a Side, other: &'a Side) -> impl Iterator<Item = (&'a Module, f64)> {
+    hot(side).filter(|(module, _)| other.modules.iter().all(|(theirs, _)| theirs.build_id != module.build_id))
+}
+
+fn claim(case: &Case) -> Claim {
+    let Some((side, baseline)) = case.sides else { return Claim::unchecked("it needs a baseline: --vs") };
+    if is_emulated(&side.workload) {
+        return Claim::Nothing;
+    }
+    if hot(side).next().and(hot(baseline).next()).is_none() {
+        return Claim::unchecked("one side spends too little time in files with a build id");
+    }
+    if own_builds(side, baseline).next().and(own_builds(baseline, side).next()).is_none() {
+        return Claim::Nothing;
+    }
+    case.extra_own_code().map_or(Claim::Unpriced, Claim::cpu)
+}
+
+fn evidence(case: &Case) -> String {
+    let Some((side, baseline)) = case.sides else { return String::new() };
+    let describe = |(module, share): (&Module, f64)| {
+        let build = truncate(module.build_id.as_deref().unwrap_or_default(), 13);
+        format!("{} (build {build}, ~{} of the CPU time)", module.path, percent(share))
+    };
+    format!(
+        "It runs {}, and the baseline {}. A difference in speed need not be a cost of isolation.",
+        list(own_builds(side, baseline).map(describe)),
+        list(own_builds(baseline, side).map(describe)),
+    )
 }

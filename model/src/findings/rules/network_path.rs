@@ -39,8 +39,8 @@ fn claim(case: &Case) -> Claim {
 
 fn evidence(case: &Case) -> String {
     let takes = |what, samples: f64| (samples > 0.0).then(|| format!("{what} {}.", case.of_cpu(samples)));
-    let helpers = case.workload.parts.iter().filter(|(_, part)| part.role == Role::NetworkHelper);
-    let names = list(helpers.flat_map(|(_, part)| part.settings.processes.values().cloned()));
+    let helpers = case.workload.outside_costs().into_iter().filter(|outside| outside.role == "network-helper");
+    let names = list(helpers.flat_map(|helper| helper.processes).map(str::to_owned));
     let helper = helper_cores(case);
     sentences([
         takes("Netfilter and NAT take", case.samples_through(Subsystem::Netfilter)),
