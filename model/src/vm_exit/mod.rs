@@ -1,5 +1,7 @@
 //! Why guests leave guest mode, and what that costs.
 
+mod names;
+
 use serde::{Deserialize, Serialize};
 
 use crate::windows::Extrapolation;
@@ -23,13 +25,9 @@ impl ExitReason {
     pub const FIRST: Self = Self { isa: Isa::Vmx, code: 0 };
     pub const LAST: Self = Self { isa: Isa::Arm64, code: u16::MAX };
 
-    pub fn name(self) -> String {
-        format!("{:#x}", self.code)
-    }
-
     /// A halted guest is idle: the time until it runs again is no overhead.
     pub fn is_halt(self) -> bool {
-        matches!((self.isa, self.code), (Isa::Vmx, 12) | (Isa::Svm, 0x78) | (Isa::Arm64, 0x201))
+        matches!((self.isa, self.code), (Isa::Vmx, 12) | (Isa::Svm, 0x78 | 0xa6) | (Isa::Arm64, 0x201))
     }
 }
 

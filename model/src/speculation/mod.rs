@@ -1,5 +1,13 @@
 //! The host's speculation-control modes, and what a thread's bits mean under them.
 
+mod mitigations;
+mod parse;
+mod seccomp;
+
+pub use mitigations::{Mitigation, Status};
+pub use parse::Clues;
+pub use seccomp::{SeccompTrial, SeccompVerdict};
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -41,25 +49,6 @@ pub struct Modes {
 }
 
 impl Modes {
-    pub fn parse(vulnerabilities: &BTreeMap<String, String>) -> Self {
-        let line = |file| vulnerabilities.get(file).map_or("", String::as_str);
-        let store_bypass = match line("spec_store_bypass") {
-            "Not affected" => StoreBypass::NotAffected,
-            "Vulnerable" => StoreBypass::Off,
-            "Mitigation: Speculative Store Bypass disabled" => StoreBypass::On,
-            "Mitigation: Speculative Store Bypass disabled via prctl" => StoreBypass::Prctl,
-            "Mitigation: Speculative Store Bypass disabled via prctl and seccomp" => StoreBypass::Seccomp,
-            _ => StoreBypass::Unknown,
-        };
-        let item = |name| match line("spectre_v2").split([';', ',']).find_map(|item| item.trim().strip_prefix(name)) {
-            Some("disabled") => Mode::Off,
-            Some("conditional") => Mode::Conditional,
-            Some("forced" | "always-on") => Mode::On,
-            _ => Mode::Unknown,
-        };
-        Self { store_bypass, stibp: item("STIBP: "), ibpb: item("IBPB: ") }
-    }
-
     fn ssbd(self) -> Mode {
         match self.store_bypass {
             StoreBypass::NotAffected | StoreBypass::Off => Mode::Off,
