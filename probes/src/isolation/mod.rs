@@ -1,0 +1,19 @@
+//! Starting programs under isolation, and leaving nothing of it behind.
+
+mod cgroup;
+mod claim;
+mod launch;
+mod libraries;
+mod network;
+mod process;
+mod root;
+mod user;
+
+pub use cgroup::{Accounts, Cgroup};
+pub use claim::Scratch;
+pub use launch::{Filter, Instruction, Launch, Mitigation, Started, monotonic_ns};
+pub use libraries::Libraries;
+pub use network::{Link, Namespace};
+pub use process::{adopt_orphans, end_descendants, status_field};
+pub use root::ReadOnlyRoot;
+pub use user::User;
