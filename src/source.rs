@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use boxtop_model::Sample;
+use boxtop_model::target::Target;
+use boxtop_model::{Report, Sample};
 use boxtop_probes::Options;
 use clap::parser::ValueSource;
 use clap::{ArgGroup, ArgMatches, Command};
@@ -54,14 +55,26 @@ impl SourceArgs {
 
     /// Consecutive samples, oldest first, and never none. Live, they cover `duration`. From a recording, they are a
     /// few sums that cover the span asked for.
-    pub async fn measure(&self, mut options: Options, duration: Duration) -> Result<Vec<Sample>> {
+    pub async fn measure(&self, options: Options, duration: Duration) -> Result<Vec<Sample>> {
+        self.measure_targets(&[], options, duration).await
+    }
+
+    /// As [`Self::measure`], but a live run ends with its first sample if that lacks one of the targets.
+    pub async fn measure_targets(
+        &self,
+        targets: &[Target],
+        mut options: Options,
+        duration: Duration,
+    ) -> Result<Vec<Sample>> {
         if let Some(selection) = self.select(duration, true)? {
             return selection.slices();
         }
         let count = duration.div_duration_f64(options.interval).ceil().max(1.0);
         options.interval = duration.div_f64(count);
         let mut live = Live::start(options)?;
-        let mut samples = Vec::new();
+        let mut samples = vec![live.next().await?];
+        let report = Report::new(samples[0].clone());
+        targets.iter().try_for_each(|target| target.resolve(&report).map(drop))?;
         while samples.len() < count as usize {
             samples.push(live.next().await?);
         }

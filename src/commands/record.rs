@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use boxtop_probes::Options;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::live::Live;
@@ -20,6 +21,9 @@ pub struct Args {
     /// Stop after this long [default: at Ctrl-C or SIGTERM]
     #[arg(long, value_parser = units::duration, value_name = "TIME")]
     duration: Option<Duration>,
+    /// Give this process and its descendants a row of their own, for the target pid:N
+    #[arg(long = "pid", value_name = "N", conflicts_with = "from", value_parser = clap::value_parser!(u32).range(1..))]
+    pids: Vec<u32>,
     #[command(flatten)]
     retention: RetentionArgs,
     #[command(flatten)]
@@ -53,7 +57,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 async fn record(args: Args) -> Result<()> {
     let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     // First the probes, so that a run without privilege leaves no file.
-    let mut live = Live::start(args.source.live.options([]))?;
+    let mut live = Live::start(Options { pids: args.pids, ..args.source.live.options([]) })?;
     let recorder = Recorder::start_attended(&args.output, &args.retention)?;
     output::note(format_args!("recording to {}", args.output.display()));
     let mut recorded = Duration::ZERO;

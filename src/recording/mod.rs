@@ -1,7 +1,6 @@
 //! History: samples and stacks in one SQLite file. `docs/history.md` describes the format.
 
 mod codec;
-mod file;
 mod reader;
 mod recorder;
 mod renumbering;
@@ -9,6 +8,8 @@ mod retention;
 mod scrollback;
 mod selection;
 mod store;
+#[cfg(test)]
+mod tests;
 mod when;
 mod writer;
 

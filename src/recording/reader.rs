@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use boxtop_model::Sample;
 use jiff::{Timestamp, ZonedDateTime};
 
@@ -53,6 +53,17 @@ impl Reader {
 
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// An error if `numbers` reach the end of a file that may have lost what came after.
+    pub(super) fn check_end(&self, numbers: &Range<u64>) -> Result<()> {
+        if self.store.is_salvaged
+            && let Extent { last, end, .. } = self.extent()?
+            && numbers.end > last
+        {
+            bail!("cannot read {} past {}: it is damaged or cut short", self.name, local(end));
+        }
+        Ok(())
     }
 
     fn query<T>(&self, query: impl FnOnce(&Store) -> Result<T>) -> Result<T> {

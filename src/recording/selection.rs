@@ -33,6 +33,8 @@ pub struct Selection {
     /// Samples are summed to this length.
     interval_ns: u64,
     unreadable: u64,
+    /// Fails if the window reaches into a lost end.
+    end: Result<()>,
 }
 
 impl Selection {
@@ -55,13 +57,15 @@ impl Selection {
         // Times are printed to the millisecond, and one that is typed back must find its sample.
         let past = |until| nanoseconds(until).saturating_add(MILLISECOND);
         let runs = reader.ending_within(since.map_or(i64::MIN, nanoseconds)..until.map_or(i64::MAX, past))?;
+        let end = reader.check_end(runs.last().unwrap_or(&(0..u64::MAX)));
         if runs.is_empty() {
+            end?;
             let bound = |word, time: Option<Timestamp>| time.map(|time| format!(" {word} {}", local(time)));
             let asked: String = [bound("since", since), bound("until", until)].into_iter().flatten().collect();
             let (name, start, end) = (reader.name(), local(extent.start), local(extent.end));
             bail!("{name} has no sample{asked}; it runs from {start} to {end}");
         }
-        Ok(Self { reader, runs: runs.into(), interval_ns: 0, unreadable: 0 })
+        Ok(Self { reader, runs: runs.into(), interval_ns: 0, unreadable: 0, end })
     }
 
     /// Makes [`Self::next`] sum samples until they cover `interval`, or reach a gap.
@@ -84,7 +88,7 @@ impl Selection {
             }
         }
         ensure!(self.unreadable == 0, "{} samples of {} could not be read", self.unreadable, self.reader.name());
-        Ok(None)
+        std::mem::replace(&mut self.end, Ok(())).map(|()| None)
     }
 
     fn pass_over(&mut self, run: &Range<u64>, error: &anyhow::Error) -> u64 {
@@ -124,6 +128,7 @@ impl Selection {
 
     /// All of it as a few consecutive sums, oldest first. Fails if any of it cannot be read.
     pub fn slices(mut self) -> Result<Vec<Sample>> {
+        std::mem::replace(&mut self.end, Ok(()))?;
         let per_slice = self.runs.iter().map(|run| run.end - run.start).sum::<u64>().div_ceil(SLICES);
         let Some(last) = self.runs.back().map(|run| run.end - 1) else { return Ok(Vec::new()) };
         let host = self.reader.get(last)?.host;

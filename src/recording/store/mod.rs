@@ -1,15 +1,19 @@
 //! The SQLite database: a row for each piece of a chunk, found by sample number or by time.
 
+mod changes;
+mod errors;
+mod file;
+
 use std::fs::File;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, Transaction, TransactionBehavior};
+use anyhow::{Context, Result};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, Params};
 
 use super::codec::Packed;
-use super::file::{self, APPLICATION_ID, FORMAT};
-use super::retention::{Retention, RetentionArgs};
+pub use errors::{cause, is_busy};
+use file::{APPLICATION_ID, FORMAT};
 
 const SCHEMA: &str = "
     CREATE TABLE pieces (
@@ -64,6 +68,8 @@ impl Piece {
 
 pub struct Store {
     database: Connection,
+    /// Whether pieces are looked up in a list of those that are left, since the file's own index is damaged.
+    pub is_salvaged: bool,
     /// Dropped after `database`: closing any descriptor of a file releases SQLite's locks on it.
     _lock: Option<File>,
 }
@@ -73,22 +79,62 @@ impl Store {
         file::check_readable(path)?;
         // Where the file may be written, this lets SQLite undo a write that was cut short.
         let database = connect(path, READER_PATIENCE)?;
-        // The last of these lets it read what is left of a truncated file.
-        database.execute_batch("PRAGMA query_only = ON; PRAGMA writable_schema = ON")?;
-        let store = Self { database, _lock: None };
+        // Without a writable schema, SQLite refuses all of a truncated file.
+        database.execute_batch("PRAGMA writable_schema = ON; PRAGMA temp_store = MEMORY")?;
+        let mut store = Self::new(database, None);
         anyhow::ensure!(store.has_schema()?, "it holds no samples yet");
+        match store.consistently(|| store.index_is_whole()) {
+            Ok(true) => {}
+            Err(error) if !errors::is_damage(&error) => return Err(error),
+            _ => store.salvage()?,
+        }
+        store.database.execute_batch("PRAGMA query_only = ON")?;
         Ok(store)
+    }
+
+    fn new(database: Connection, lock: Option<File>) -> Self {
+        Self { database, is_salvaged: false, _lock: lock }
+    }
+
+    /// Whether the eras, found by time, join up to the samples, found by number.
+    fn index_is_whole(&self) -> Result<bool> {
+        let mut next = self.oldest()?.map(|piece| piece.first);
+        for [first, last] in self.eras()? {
+            if next.replace(last.next()) != Some(first.first) {
+                return Ok(false);
+            }
+        }
+        Ok(next == self.newest()?.map(|piece| piece.next()))
+    }
+
+    /// Lists the pieces up to the first that cannot be found.
+    fn salvage(&mut self) -> Result<()> {
+        self.database.execute_batch(&format!(
+            "CREATE TEMP TABLE salvaged ({});
+             CREATE INDEX salvaged_by_time ON salvaged (era, end_ns)",
+            COLUMNS.replacen(',', " INTEGER PRIMARY KEY,", 1)
+        ))?;
+        let copy = format!("INSERT INTO salvaged SELECT {COLUMNS} FROM pieces WHERE first >= ? ORDER BY first LIMIT 1");
+        let mut next = 0;
+        while self.database.prepare_cached(&copy)?.execute([next]).is_ok_and(|rows| rows > 0) {
+            next = self.database.last_insert_rowid().saturating_add(1);
+        }
+        self.is_salvaged = true;
+        anyhow::ensure!(self.oldest()?.is_some(), "it is damaged from its beginning");
+        Ok(())
     }
 
     pub fn open_for_writing(path: &Path, must_be_new: bool) -> Result<Self> {
         let lock = file::lock_for_writing(path, must_be_new)?;
-        Self { database: connect(path, WRITER_PATIENCE)?, _lock: Some(lock) }.with_schema()
+        let store = Self::new(connect(path, WRITER_PATIENCE)?, Some(lock)).with_schema()?;
+        anyhow::ensure!(store.index_is_whole()?, "it is damaged; record to another file");
+        Ok(store)
     }
 
     /// A writer's and a reader's view of one database in memory.
     pub fn in_memory() -> Result<[Self; 2]> {
         let name = format!("file:/{:x}?vfs=memdb", fastrand::u128(..));
-        let open = || Self { database: Connection::open(&name)?, _lock: None }.with_schema();
+        let open = || Self::new(Connection::open(&name)?, None).with_schema();
         Ok([open()?, open()?])
     }
 
@@ -120,7 +166,8 @@ impl Store {
     }
 
     fn piece(&self, clauses: &str, parameters: impl Params) -> Result<Option<Piece>> {
-        let mut query = self.database.prepare_cached(&format!("SELECT {COLUMNS} FROM pieces {clauses} LIMIT 1"))?;
+        let table = if self.is_salvaged { "salvaged" } else { "pieces" };
+        let mut query = self.database.prepare_cached(&format!("SELECT {COLUMNS} FROM {table} {clauses} LIMIT 1"))?;
         Ok(query.query_row(parameters, Piece::read).optional()?)
     }
 
@@ -178,89 +225,6 @@ impl Store {
         }
         Ok((whole, pieces))
     }
-
-    /// The limits that are given, else those that the file was last written with, else the defaults.
-    pub fn settle_retention(&self, given: &RetentionArgs) -> Result<Retention> {
-        let read = |row: &rusqlite::Row| Ok(Retention { keep_ns: row.get(0)?, max_bytes: row.get(1)? });
-        let stored = self.database.query_row("SELECT keep_ns, max_bytes FROM retention", [], read).optional()?;
-        let held = Retention {
-            keep_ns: self.newest()?.map_or(0, |piece| piece.recorded_ns),
-            max_bytes: self.pragma("page_count")? * self.pragma("page_size")?,
-        };
-        let retention = given.over(stored.unwrap_or(held.or_default_if_larger()));
-        if stored != Some(retention) {
-            self.write(|| {
-                let limits = [retention.keep_ns, retention.max_bytes];
-                Ok(self
-                    .database
-                    .execute("REPLACE INTO retention (rowid, keep_ns, max_bytes) VALUES (1, ?, ?)", limits)?)
-            })?;
-        }
-        Ok(retention)
-    }
-
-    /// All of `changes` reaches the disk, or none.
-    fn write<T>(&self, changes: impl FnOnce() -> Result<T>) -> Result<()> {
-        let transaction = Transaction::new_unchecked(&self.database, TransactionBehavior::Immediate)?;
-        changes()?;
-        Ok(transaction.commit()?)
-    }
-
-    pub fn append<'a>(&self, pieces: impl Iterator<Item = &'a (Piece, Packed)>, retention: Retention) -> Result<()> {
-        self.write(|| {
-            for (piece, packed) in pieces {
-                if piece.first == piece.chunk {
-                    self.join_newest_chunk()?;
-                }
-                self.insert(piece, packed)?;
-            }
-            self.trim(retention)
-        })
-    }
-
-    /// Makes the file as small as it can be.
-    pub fn compact(&self) -> Result<()> {
-        self.write(|| self.join_newest_chunk().and_then(|()| self.release_free_pages()))
-    }
-
-    fn insert(&self, piece: &Piece, packed: &Packed) -> Result<()> {
-        let Piece { first, count, chunk, era, start_ns, end_ns, recorded_ns, next_part } = *piece;
-        let (first, count, chunk) = (first as i64, count as i64, chunk as i64);
-        let row = (first, count, chunk, era, start_ns, end_ns, recorded_ns, next_part, &packed.samples, &packed.stacks);
-        self.database.prepare_cached("INSERT INTO pieces VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
-        Ok(())
-    }
-
-    fn join_newest_chunk(&self) -> Result<()> {
-        let Some(newest) = self.newest()?.filter(|piece| piece.first != piece.chunk) else { return Ok(()) };
-        let (whole, pieces) = self.chunk(newest.chunk, true)?;
-        anyhow::ensure!(whole.next() == newest.next(), "it is damaged: a piece of its last chunk is missing");
-        let joined = Packed::join(&pieces).context("it is damaged")?;
-        self.database.execute("DELETE FROM pieces WHERE first >= ?", [whole.first as i64])?;
-        self.insert(&whole, &joined)
-    }
-
-    /// Drops the oldest chunks while a limit is passed, but never the newest.
-    fn trim(&self, Retention { keep_ns, max_bytes }: Retention) -> Result<()> {
-        let Some(newest) = self.newest()? else { return Ok(()) };
-        let max_pages = max_bytes / self.pragma("page_size")?;
-        while let Some(oldest) = self.oldest()?.filter(|oldest| oldest.chunk != newest.chunk)
-            && (newest.recorded_ns.saturating_sub(oldest.recorded_ns) >= keep_ns
-                || self.pragma("page_count")? - self.pragma("freelist_count")? > max_pages)
-        {
-            self.database.execute("DELETE FROM pieces WHERE first = ?", [oldest.first as i64])?;
-        }
-        let pages = self.pragma("page_count")?;
-        // A few free pages are worth keeping, since the next chunk fills them.
-        if pages > max_pages || self.pragma("freelist_count")? > pages / 2 {
-            self.release_free_pages()?;
-        }
-        Ok(())
-    }
-
-    fn release_free_pages(&self) -> Result<()> {
-        Ok(self.database.pragma_query(None, "incremental_vacuum", |_| Ok(()))?)
-    }
 }
 
 fn connect(path: &Path, patience: Duration) -> Result<Connection> {
@@ -271,31 +235,4 @@ fn connect(path: &Path, patience: Duration) -> Result<Connection> {
     database.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
     database.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
     Ok(database)
-}
-
-fn sqlite_error(error: &Error) -> Option<&rusqlite::ffi::Error> {
-    error.downcast_ref::<rusqlite::Error>()?.sqlite_error()
-}
-
-pub fn is_busy(error: &Error) -> bool {
-    sqlite_error(error).is_some_and(|error| error.code == ErrorCode::DatabaseBusy)
-}
-
-/// The cause of a failure, with SQLite's put in terms of a recording.
-pub fn cause(error: &Error) -> String {
-    use rusqlite::ffi::{SQLITE_READONLY_DBMOVED, SQLITE_READONLY_DIRECTORY, SQLITE_READONLY_ROLLBACK};
-    let cause = match sqlite_error(error).map(|error| (error.code, error.extended_code.get())) {
-        Some((ErrorCode::DiskFull, _)) => "the disk is full",
-        Some((ErrorCode::SystemIoFailure, _)) => "the disk refused: it is failing, or a quota or size limit is reached",
-        Some((ErrorCode::DatabaseBusy, _)) => "another program keeps it locked",
-        Some((_, SQLITE_READONLY_DBMOVED)) => "it was moved or deleted",
-        Some((_, SQLITE_READONLY_DIRECTORY)) => "its directory must be writable, for the journal",
-        Some((_, SQLITE_READONLY_ROLLBACK)) => {
-            "its last write was cut short; read it once as its owner, or copy it together with its -journal file"
-        }
-        Some((ErrorCode::ReadOnly | ErrorCode::CannotOpen | ErrorCode::OutOfMemory, _)) => return error.to_string(),
-        _ if error.is::<rusqlite::Error>() => return format!("it is damaged ({error})"),
-        _ => return format!("{error:#}"),
-    };
-    cause.to_owned()
 }
