@@ -89,7 +89,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     printed.map_err(Into::into).or_else(|error| if output::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
     check.rules.iter().filter(|rule| rule.reason.is_some()).for_each(output::note);
     let failed = check.rules.iter().any(|rule| rule.failed && !rule.built_in);
-    Ok(ExitCode::from(if failed { FAILURE } else if check.alerts.is_empty() { 0 } else { FIRED }))
+    Ok(ExitCode::from(if failed {
+        FAILURE
+    } else if check.alerts.is_empty() {
+        0
+    } else {
+        FIRED
+    }))
 }
 
 fn text(check: &Check, report: &Report) -> Result<String> {
@@ -101,6 +107,9 @@ fn text(check: &Check, report: &Report) -> Result<String> {
     let evaluated = check.rules.iter().filter(|rule| !rule.failed).count();
     let (alerts, rules, workloads) = (check.alerts.len(), check.rules.len(), report.workloads.len());
     let seconds = report.span.seconds();
-    writeln!(text, "Alerts: {alerts}. Rules evaluated: {evaluated} of {rules}, on {workloads} workloads over {seconds:.1} s.")?;
+    writeln!(
+        text,
+        "Alerts: {alerts}. Rules evaluated: {evaluated} of {rules}, on {workloads} workloads over {seconds:.1} s."
+    )?;
     Ok(text)
 }

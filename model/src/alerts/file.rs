@@ -187,8 +187,8 @@ fn text(value: &Value) -> Result<String, Mistake> {
     let text = match value.get_ref() {
         DeValue::String(text) => text.split_whitespace().collect::<Vec<_>>().join(" "),
         DeValue::Integer(number) => {
- i128::from_str_radix(number.as_str(), number.radix()).map_or(number.to_string(), |it| it.to_string())
- }
+            i128::from_str_radix(number.as_str(), number.radix()).map_or(number.to_string(), |it| it.to_string())
+        }
         DeValue::Float(number) => number.to_string(),
         DeValue::Boolean(truth) => truth.to_string(),
         other => return Err(mistake(value.span(), format!("expected text or a number, found {}", other.type_str()))),

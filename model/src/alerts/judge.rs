@@ -66,7 +66,8 @@ pub(super) fn judge(rules: &[Arc<Rule>], report: &Report, mut each: impl FnMut(R
         let idle = workload.is_idle();
         for ((rule, baseline), tally) in rules.iter().zip(&baselines).zip(&mut tallies) {
             let resolved = baseline.as_ref().ok().and_then(Option::as_ref);
-            if !rule.selects(&workload.identity) || resolved.is_some_and(|it| it.identity.key == workload.identity.key) {
+            if !rule.selects(&workload.identity) || resolved.is_some_and(|it| it.identity.key == workload.identity.key)
+            {
                 continue;
             }
             let mut reading = Reading::new(rule, workload, resolved);

@@ -47,9 +47,8 @@ impl Scale {
         let lower = text.trim().to_lowercase();
         let is_rate = matches!(self, Self::Of(Unit::PerSecond | Unit::BytesPerSecond));
         let quantity = lower.strip_suffix("/s").filter(|_| is_rate).unwrap_or(&lower);
-        let read = |(suffix, factor): &(&str, f64)| {
-            Some(quantity.strip_suffix(suffix)?.trim().parse::<f64>().ok()? * factor)
-        };
+        let read =
+            |(suffix, factor): &(&str, f64)| Some(quantity.strip_suffix(suffix)?.trim().parse::<f64>().ok()? * factor);
         match self.suffixes().iter().chain(&[("", 1.0)]).find_map(read) {
             Some(value) if self.is_share() && value > 1.0 => {
                 Err(format!("`{text}` is more than the whole; write a share as 0.25 or \"25%\""))

@@ -187,9 +187,7 @@ impl<'a> Reading<'a> {
     fn likely_cause(&self) -> (String, String) {
         let measured = format!("Over {:.1} s, {}.", self.workload.span.seconds(), self.describe());
         match self.workload.findings(self.baseline).into_iter().next() {
-            Some(found) => {
-                (format!("{measured} Its costliest finding is {}: {}", found.id, found.evidence), found.fix)
-            }
+            Some(found) => (format!("{measured} Its costliest finding is {}: {}", found.id, found.evidence), found.fix),
             None => (measured, "No finding explains it. `boxtop explain` shows where its time goes.".to_owned()),
         }
     }

@@ -39,7 +39,8 @@ fn busy(name: &str, cores: f64) -> Row<'_> {
 }
 
 fn sampled(name: &str, in_syscalls: u64, all: u64) -> Row<'_> {
-    let samples = [(Key::Samples(Activity::Syscall), in_syscalls), (Key::Samples(Activity::OwnCode), all - in_syscalls)];
+    let samples =
+        [(Key::Samples(Activity::Syscall), in_syscalls), (Key::Samples(Activity::OwnCode), all - in_syscalls)];
     (name, [(Key::CpuNs, SECOND)].into_iter().chain(samples).collect())
 }
 
@@ -239,7 +240,10 @@ fn an_alert_ends_with_its_workload_its_work_or_its_rule() {
         assert_eq!(follow(&mut tracker, [throttled("web")]), "F");
         tracker.set_rules(rule(body));
         let events = tracker.evaluate(&report(rows), TICK);
-        (events.into_iter().map(|event| event.reason.unwrap_or_default()).collect::<Vec<_>>().join("|"), tracker.firing().count())
+        (
+            events.into_iter().map(|event| event.reason.unwrap_or_default()).collect::<Vec<_>>().join("|"),
+            tracker.firing().count(),
+        )
     };
     assert_eq!(after(RULE, &[throttled("web")]), (String::new(), 1));
     assert_eq!(after(RULE, &[]), ("the workload ended".into(), 0));

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use boxtop_model::ledger::Line;
 use boxtop_model::metrics::{self, Metric};
-use boxtop_model::sample::Totals;
 use boxtop_model::text::Unit;
 use boxtop_model::{Figure, Host, Identity, Key, Report, Sample, Workload, counter};
 
@@ -67,7 +66,8 @@ impl Total {
         let stretch = if rate.is_estimate() && cpu > 0.0 { 1.0 + self.unseen / cpu } else { 1.0 };
         let amount = per_s * workload.span.seconds() * f64::from(stretch);
         let sum = self.sum + if amount.is_finite() { amount.max(0.0) } else { 0.0 };
-        *self = Self { sum, unseen: 0.0, known: true, estimated: self.estimated || (rate.is_estimate() && amount > 0.0) };
+        *self =
+            Self { sum, unseen: 0.0, known: true, estimated: self.estimated || (rate.is_estimate() && amount > 0.0) };
     }
 
     /// Missing while the rate is, since a counter that stood still would read as a rate of zero.
@@ -95,8 +95,8 @@ pub struct Counters {
     pub rates: Arc<Vec<Rate>>,
     /// Shared with the scrapes under way.
     pub workloads: HashMap<String, Arc<Tally>>,
-    pub measured: Duration,
-    pub host: Totals,
+    /// The span and totals of all samples so far.
+    pub whole: Sample,
 }
 
 impl Counters {
@@ -106,18 +106,20 @@ impl Counters {
             kept_for: window.saturating_mul(WINDOWS_KEPT),
             rates: Arc::default(),
             workloads: HashMap::new(),
-            measured: Duration::ZERO,
-            host: Totals::default(),
+            whole: Sample::default(),
         }
     }
 
+    fn measured(&self) -> Duration {
+        Duration::from_nanos(self.whole.span_ns)
+    }
+
     pub fn add(&mut self, sample: &Sample) {
-        self.measured += Duration::from_nanos(sample.span_ns);
-        self.host.absorb(&sample.totals);
+        self.whole.absorb(&Sample { span_ns: sample.span_ns, totals: sample.totals.clone(), ..Sample::default() });
         self.follow(rates(&sample.host));
         let report = Report::new(sample.clone());
         for workload in &report.workloads {
-            let (identity, last_seen) = (workload.identity.clone(), self.measured);
+            let (identity, last_seen) = (workload.identity.clone(), self.measured());
             let new = || Arc::new(Tally { identity, totals: Vec::new(), ledger: BTreeMap::new(), last_seen });
             let tally = Arc::make_mut(self.workloads.entry(workload.identity.key.clone()).or_insert_with(new));
             (tally.identity, tally.last_seen) = (workload.identity.clone(), last_seen);
@@ -140,16 +142,18 @@ impl Counters {
         if rates.iter().map(Rate::name).eq(self.rates.iter().map(Rate::name)) {
             return;
         }
-        let before: Vec<_> = rates.iter().map(|new| self.rates.iter().position(|old| old.name() == new.name())).collect();
+        let before: Vec<_> =
+            rates.iter().map(|new| self.rates.iter().position(|old| old.name() == new.name())).collect();
         for tally in self.workloads.values_mut().map(Arc::make_mut) {
-            tally.totals = before.iter().map(|index| index.map(|index| tally.totals[index]).unwrap_or_default()).collect();
+            tally.totals =
+                before.iter().map(|index| index.map(|index| tally.totals[index]).unwrap_or_default()).collect();
         }
         self.rates = rates.into();
     }
 
     /// Forgets ended workloads after a while, and sooner where they end faster than they could be exported.
     fn retire(&mut self, alive: usize) {
-        let mut oldest = self.measured.saturating_sub(self.kept_for);
+        let mut oldest = self.measured().saturating_sub(self.kept_for);
         let room = alive.saturating_add(self.max_workloads);
         if self.workloads.len() > room {
             let mut seen: Vec<_> = self.workloads.values().map(|tally| Reverse(tally.last_seen)).collect();

@@ -149,7 +149,8 @@ struct Post {
 impl Post {
     fn new(name: &str, url: &str, agent: &Agent, stderr: &Queue) -> Result<Self> {
         let is_http = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.host() != Some("");
-        let url = url.parse().ok().filter(is_http).with_context(|| format!("{name}: expected an http:// or https:// URL"))?;
+        let url =
+            url.parse().ok().filter(is_http).with_context(|| format!("{name}: expected an http:// or https:// URL"))?;
         Ok(Self { name: name.to_owned(), url, agent: agent.clone(), stderr: stderr.clone(), failing: false })
     }
 
@@ -158,12 +159,15 @@ impl Post {
         let response = self.agent.post(&self.url).content_type("application/json").send(body);
         let trouble = match response.map(|response| response.status()) {
             Ok(status) if status.is_success() => None,
-            Ok(status) if matches!(status.as_u16(), 408 | 429 | 500..) => Some((status.to_string(), Failure::Transient)),
+            Ok(status) if matches!(status.as_u16(), 408 | 429 | 500..) => {
+                Some((status.to_string(), Failure::Transient))
+            }
             Ok(status) => Some((status.to_string(), Failure::Permanent)),
             Err(error) => Some((error.to_string(), Failure::Transient)),
         };
         if std::mem::replace(&mut self.failing, trouble.is_some()) != trouble.is_some() {
-            let news = trouble.as_ref().map_or("delivering again".to_owned(), |(why, _)| format!("cannot deliver: {why}"));
+            let news =
+                trouble.as_ref().map_or("delivering again".to_owned(), |(why, _)| format!("cannot deliver: {why}"));
             self.stderr.offer(format!("{}: {news}", self.name));
         }
         trouble.map_or(Ok(()), |(_, failure)| Err(failure))
@@ -175,7 +179,8 @@ fn alertmanager_json(event: &Event, valid_for: Duration) -> String {
     let own = [("alertname", &*alert.rule), ("severity", alert.severity.into()), ("host", &event.host)];
     let workload = identity_labels(&alert.workload);
     let labels = own.into_iter().chain(workload.iter().map(|(name, value)| (*name, &**value)));
-    let labels: BTreeMap<_, _> = labels.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, bounded(value))).collect();
+    let labels: BTreeMap<_, _> =
+        labels.filter(|(_, value)| !value.is_empty()).map(|(name, value)| (name, bounded(value))).collect();
     let texts = [("summary", &alert.summary), ("evidence", &alert.evidence), ("fix", &alert.fix)];
     let annotations: BTreeMap<_, _> = texts.into_iter().chain(event.reason.iter().map(|why| ("reason", why))).collect();
     let end = match event.status {

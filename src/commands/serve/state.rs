@@ -109,7 +109,8 @@ impl State {
             self.counters.add(&sum);
             self.closed.push_back(sum);
         }
-        let without_oldest = |sums: &VecDeque<Sample>| Duration::from_nanos(sums.iter().skip(1).map(|sum| sum.span_ns).sum());
+        let without_oldest =
+            |sums: &VecDeque<Sample>| Duration::from_nanos(sums.iter().skip(1).map(|sum| sum.span_ns).sum());
         while self.closed.len() > 1 && without_oldest(&self.closed) + self.interval / 2 >= self.window {
             self.closed.pop_front();
         }

@@ -10,7 +10,7 @@ use crate::commands::serve::state::State;
 use crate::recording::Recorder;
 
 pub fn families(state: &State, report: &Report, omitted: usize) -> String {
-    let (host, totals) = (&report.span.host, &state.counters.host);
+    let (host, totals) = (&report.span.host, &state.counters.whole.totals);
     let one = |name, help, value| family(name, help, [("", value)]);
     let seconds = |name, help, ns: u64| one(name, help, ns as f64 / 1e9);
     let about = [("version", env!("CARGO_PKG_VERSION")), ("host", &host.name), ("kernel", &host.kernel)];
@@ -29,7 +29,7 @@ pub fn families(state: &State, report: &Report, omitted: usize) -> String {
     [
         family("info", "The version of boxtop and the host that it measures.", [(labels(about), 1.0)]),
         family("metric_unavailable", "A metric that this host cannot give; /report says why.", unavailable),
-        one("measured_seconds_total", "Time that the samples so far cover.", state.counters.measured.as_secs_f64()),
+        seconds("measured_seconds_total", "Time that the samples so far cover.", state.counters.whole.span_ns),
         seconds("traced_seconds_total", "Time in which every syscall was counted.", totals.traced_ns),
         seconds("overhead_seconds_total", "What the timer and hooks cost the worst-hit CPU.", totals.overhead_ns),
         seconds("agent_cpu_seconds_total", "CPU time of the boxtop process.", totals.agent_cpu_ns),

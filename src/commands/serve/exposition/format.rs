@@ -66,4 +66,3 @@ pub fn family<L: AsRef<str>>(name: &str, help: &str, series: impl IntoIterator<I
     }
     text
 }
-

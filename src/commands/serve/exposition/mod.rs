@@ -55,8 +55,12 @@ impl Scrape {
         let keys = report.workloads.iter().map(|workload| &workload.identity.key);
         let current: HashSet<_> = keys.clone().collect();
         let ended = counters.workloads.keys().filter(|key| !current.contains(key));
-        let row = |tally: &Arc<Tally>| Row { labels: labels(identity_labels(&tally.identity).into_iter().take(2)), tally: tally.clone() };
-        let rows: Vec<_> = keys.chain(ended).take(counters.max_workloads).map(|key| row(&counters.workloads[key])).collect();
+        let row = |tally: &Arc<Tally>| Row {
+            labels: labels(identity_labels(&tally.identity).into_iter().take(2)),
+            tally: tally.clone(),
+        };
+        let rows: Vec<_> =
+            keys.chain(ended).take(counters.max_workloads).map(|key| row(&counters.workloads[key])).collect();
         let omitted = reported - report.workloads.len().min(rows.len());
         Some(Self { agent: agent::families(state, &report, omitted), rates: counters.rates.clone(), rows, report })
     }
@@ -104,9 +108,10 @@ impl Scrape {
     }
 
     fn ledger(&self) -> String {
-        let series = self.rows.iter().flat_map(|row| {
-            row.tally.ledger.iter().map(|(line, seconds)| (row.with("line", line.name()), *seconds))
-        });
+        let series = self
+            .rows
+            .iter()
+            .flat_map(|row| row.tally.ledger.iter().map(|(line, seconds)| (row.with("line", line.name()), *seconds)));
         family("workload_ledger_seconds_total", "Where its threads' time went, estimated from samples.", series)
     }
 
@@ -116,12 +121,14 @@ impl Scrape {
         });
         let found: Vec<_> = found.collect();
         let costs = found.iter().filter_map(|(labels, cost)| Some((labels, (*cost)?)));
-        family("workload_finding", "A cause of slowness that it has now.", found.iter().map(|(labels, _)| (labels, 1.0)))
-            + &family("workload_finding_cost_ratio", "Estimated share of its time that the finding costs.", costs)
+        family(
+            "workload_finding",
+            "A cause of slowness that it has now.",
+            found.iter().map(|(labels, _)| (labels, 1.0)),
+        ) + &family("workload_finding_cost_ratio", "Estimated share of its time that the finding costs.", costs)
     }
 }
 
 fn help(metric: &Metric, estimated: bool) -> String {
     format!("{}{}", metric.help, if estimated { " Estimated; /report has the intervals." } else { "" })
 }
-
