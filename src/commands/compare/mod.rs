@@ -32,9 +32,12 @@ pub struct Args {
     sides: SidesArgs,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(mut args: Args) -> Result<ExitCode> {
+    if args.targets.len() == 1 && args.sides.compares_with_past() {
+        args.targets.extend_from_within(..);
+    }
     ensure!(args.targets.len() > 1, "name two targets or more; the first is the baseline");
-    let sides = args.sides.measure(&args.targets).await?;
+    let sides = args.sides.measure(&args.targets, 0).await?;
     if args.json {
         output::print_json(&Document::new(&sides))?;
     } else {

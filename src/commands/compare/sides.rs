@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use boxtop_model::compare::Side;
 use boxtop_model::target::Target;
 use boxtop_model::{Report, Sample};
 use boxtop_probes::Options;
+use jiff::tz::TimeZone;
 
 use super::work::WorkArgs;
-use crate::source::SourceArgs;
+use crate::source::{EarlierArgs, SourceArgs};
 use crate::units;
 
 /// Five seconds at this rate give a busy thread's shares to within 3 points.
@@ -29,23 +30,48 @@ pub struct SidesArgs {
     work: WorkArgs,
     #[command(flatten)]
     source: SourceArgs,
+    #[command(flatten)]
+    earlier: EarlierArgs,
 }
 
 impl SidesArgs {
-    /// One side for each target, in their order.
-    pub async fn measure(&self, targets: &[Target]) -> Result<Vec<Side>> {
+    pub fn compares_with_past(&self) -> bool {
+        self.earlier.is_given()
+    }
+
+    /// One side for each target, in their order. The past, where it is asked for, is that of `targets[baseline]`.
+    pub async fn measure(&self, targets: &[Target], baseline: usize) -> Result<Vec<Side>> {
+        self.earlier.check(&self.source)?;
+        let recorded = self.source.from.is_some() || self.compares_with_past();
+        ensure!(!(recorded && self.work.has_commands()), "--work-command cannot count the past; use --work SYSCALL");
+        let mut present = targets.to_vec();
+        let past = self.compares_with_past().then(|| present.remove(baseline));
+
+        let options = self.options(&present);
+        let measuring = self.source.measure(options.clone(), self.duration);
+        let (samples, rates) = self.work.count_during(targets, measuring).await?;
+        let earlier = self.earlier.measure(&self.source, &options, &samples)?;
+        let mut sides = resolve(&present, samples)?;
+        if let Some((target, samples)) = past.zip(earlier) {
+            sides.splice(baseline..baseline, resolve(&[target], samples).context("in the earlier span")?);
+            for side in &mut sides {
+                side.label +=
+                    &side.workload.span.end.to_zoned_datetime(TimeZone::system()).strftime(" at %m-%d %T").to_string();
+            }
+        }
+        self.work.assign(&mut sides, rates);
+        Ok(sides)
+    }
+
+    fn options(&self, targets: &[Target]) -> Options {
         let options = self.source.live.options(targets);
-        let options = Options {
+        Options {
             sample_hz: SAMPLE_HZ,
             scan_share: SCAN_SHARE,
             budget: options.budget + ADDED_BUDGET,
             interval: options.interval.max(self.duration / MOST_INTERVALS),
             ..options
-        };
-        let (samples, rates) = self.work.count_during(targets, self.source.measure(options, self.duration)).await?;
-        let mut sides = resolve(targets, samples)?;
-        self.work.assign(&mut sides, rates);
-        Ok(sides)
+        }
     }
 }
 

@@ -44,13 +44,17 @@ struct Reading {
 }
 
 impl WorkArgs {
+    pub fn has_commands(&self) -> bool {
+        !self.commands.is_empty()
+    }
+
     /// Reads the commands' totals until `measuring` ends. Gives a rate for each target, or none without commands.
     pub async fn count_during<T>(
         &self,
         targets: &[Target],
         measuring: impl Future<Output = Result<T>>,
     ) -> Result<(T, Vec<Figure>)> {
-        if self.commands.is_empty() {
+        if !self.has_commands() {
             return Ok((measuring.await?, Vec::new()));
         }
         ensure!(

@@ -34,8 +34,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
-    let targets: Vec<_> = [args.target].into_iter().chain(args.vs).collect();
-    let mut sides = args.sides.measure(&targets).await?;
+    let baseline = args.vs.or_else(|| args.sides.compares_with_past().then(|| args.target.clone()));
+    let targets: Vec<_> = [args.target].into_iter().chain(baseline).collect();
+    let mut sides = args.sides.measure(&targets, 1).await?;
     sides.reverse();
     let explanation = Explanation::new(&sides);
     if args.json {
