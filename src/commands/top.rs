@@ -1,8 +1,29 @@
+//! `boxtop [TARGET...]`: the terminal UI on this host.
+
 use std::process::ExitCode;
 
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use anyhow::Result;
+use boxtop_model::target::Target;
 
-pub async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("not built yet")
+use crate::live::LiveArgs;
+use crate::terminal;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Open on this workload, or on these side by side: a name, an id prefix, cgroup:/path or pid:N
+    #[arg(value_name = "TARGET")]
+    targets: Vec<Target>,
+    #[command(flatten)]
+    live: LiveArgs,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    show(args.targets, args.live).await
+}
+
+/// Returns, with the terminal restored, on quit, SIGINT, SIGTERM or a hang-up.
+pub async fn show(targets: Vec<Target>, live: LiveArgs) -> Result<ExitCode> {
+    terminal::check(&targets)?;
+    terminal::show_live(live.options(&targets), &targets).await?;
+    Ok(ExitCode::SUCCESS)
 }
