@@ -1,6 +1,11 @@
 //! What to measure, and what it may cost.
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
+
+use boxtop_model::PartId;
+use boxtop_model::profile::Event;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -17,6 +22,19 @@ pub struct Options {
     pub scan_share: f64,
     /// Processes that get a row of their own, with their descendants.
     pub pids: Vec<u32>,
+    /// Cgroups that get a row even while they are empty.
+    pub cgroups: Vec<String>,
+    /// Take whole stacks of one event in place of the always-on ones.
+    pub profile: Option<LiveProfile>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LiveProfile {
+    pub event: Event,
+    /// Samples a second on each CPU.
+    pub hz: u32,
+    /// Parts whose stacks are not wanted. The caller fills this in as it learns them.
+    pub ignored: Arc<Mutex<HashSet<PartId>>>,
 }
 
 impl Default for Options {
@@ -30,6 +48,8 @@ impl Default for Options {
             sample_hz: 49,
             scan_share: 0.003,
             pids: Vec::new(),
+            cgroups: Vec::new(),
+            profile: None,
         }
     }
 }
