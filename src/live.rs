@@ -40,12 +40,15 @@ fn interval(text: &str) -> Result<Duration, String> {
 impl LiveArgs {
     pub fn options<'a>(&self, targets: impl IntoIterator<Item = &'a Target>) -> Options {
         let pid = |target: &Target| if let Target::Pid(pid) = target { Some(*pid) } else { None };
+        let cgroup = |target: &Target| if let Target::Cgroup(path) = target { Some(path.clone()) } else { None };
+        let targets: Vec<_> = targets.into_iter().collect();
         Options {
             interval: self.interval,
             budget: self.budget,
             exact: self.exact,
             counters: self.counters.clone(),
-            pids: targets.into_iter().filter_map(pid).collect(),
+            pids: targets.iter().copied().filter_map(pid).collect(),
+            cgroups: targets.into_iter().filter_map(cgroup).collect(),
             ..Options::default()
         }
     }

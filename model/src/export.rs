@@ -155,6 +155,8 @@ pub struct Row<'a> {
     /// Its live threads, grouped by seccomp and speculation state.
     pub threads: Vec<Threads>,
     pub limits: Limits,
+    #[serde(flatten)]
+    pub makeup: crate::identity::Makeup<'a>,
     pub vm_exits: Vec<VmExit>,
     pub findings: Vec<Finding>,
 }
@@ -197,6 +199,7 @@ impl<'a> Row<'a> {
             syscalls: syscalls.into_iter().map(Syscall::new).collect(),
             threads: workload.thread_states(),
             limits: workload.limits(),
+            makeup: workload.makeup(),
             vm_exits: workload.vm_exits().into_iter().map(VmExit::new).collect(),
             findings: workload.findings(None),
         }

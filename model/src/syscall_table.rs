@@ -40,7 +40,8 @@ impl Workload {
     pub fn syscalls(&self) -> Vec<SyscallRow> {
         let windows = Extrapolation::of(&self.usage);
         let syscall_of = |(key, _)| match key {
-            Key::Calls(syscall) | Key::WindowCalls(syscall) => Some(syscall),
+            // A call may end in a later interval than it began.
+            Key::Calls(syscall) | Key::WindowCalls(syscall) | Key::Errors(syscall, _) => Some(syscall),
             // With every call traced, a sample in no known call lies at the edge of the interval.
             Key::SamplesIn(syscall) if !windows.is_exact() => Some(syscall),
             _ => None,
@@ -59,7 +60,7 @@ impl Workload {
         let usage = &self.usage;
         let calls = self.traced_calls(syscall);
         let total = match calls {
-            0 => Figure::missing(MISSED),
+            0 if !windows.is_exact() => Figure::missing(MISSED),
             _ => windows.total(usage.get(Key::Calls(syscall)), usage.get(Key::WindowCalls(syscall))),
         };
         let errno = |(key, count)| if let Key::Errors(_, errno) = key { Some((errno, count)) } else { None };

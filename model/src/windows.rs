@@ -6,6 +6,8 @@ use crate::{Figure, Key, Usage, seconds};
 
 /// How far the hooks' cost in a real workload may lie from the cost measured at start-up.
 const HOOK_COST_DOUBT: f64 = 0.3;
+/// A window's time is read from another clock than CPU time, and may exceed it.
+const CLOCK_DOUBT: f64 = 0.02;
 /// Assumed until there are enough windows to show how much they differ.
 const UNKNOWN_SPREAD: f64 = 0.3;
 const WINDOWS_FOR_SPREAD: u64 = 3;
@@ -23,7 +25,7 @@ impl Extrapolation {
     pub fn of(usage: &Usage) -> Self {
         let traced = seconds(usage.get(Key::WindowNs));
         let untraced = seconds(usage.get(Key::WindowedCpuNs)) - traced;
-        if untraced <= 0.0 {
+        if usage.get(Key::WindowedCpuNs) == 0 && traced == 0.0 {
             return Self { factor: Some(0.0), doubt: 0.0 };
         }
         if traced == 0.0 {
@@ -31,7 +33,7 @@ impl Extrapolation {
         }
         let hooks = seconds(usage.get(Key::WindowHookNs)).min(0.8 * traced);
         let doubt = spread(usage, traced).hypot(HOOK_COST_DOUBT * hooks / (traced - hooks));
-        Self { factor: Some(untraced / (traced - hooks)), doubt }
+        Self { factor: Some(untraced.max(CLOCK_DOUBT * traced) / (traced - hooks)), doubt }
     }
 
     pub fn is_exact(&self) -> bool {

@@ -1,26 +1,32 @@
 //! Everything in boxtop that touches the host. [`Probes`] yields raw `Sample`s.
 
+mod agent;
+mod attribution;
+mod bpf;
+mod calibration;
+mod cgroups;
+mod collector;
+mod counters;
+mod cpus;
+mod governor;
+mod hooks;
+mod host;
 pub mod isolation;
+mod kernel_frames;
+mod kernel_symbols;
 pub mod naming;
 mod options;
+mod perf;
+mod records;
+mod scans;
+mod sleep;
+pub mod speculation;
+mod stack_feed;
 pub mod stacks;
+mod tallies;
+mod tasks;
+mod vm_exits;
 
+pub use agent::Probes;
+pub use host::read_host;
 pub use options::Options;
-
-use boxtop_model::{Control, Sample};
-
-/// The running probes. Dropping this detaches them.
-pub struct Probes;
-
-impl Probes {
-    /// Calls `deliver` from a thread of its own at the end of each interval, until an error ends it.
-    /// `deliver` must not block; it may hand the sample back, to be offered again as part of the next.
-    pub fn start(
-        _options: Options,
-        _deliver: impl FnMut(anyhow::Result<Sample>) -> Option<Sample> + Send + 'static,
-    ) -> anyhow::Result<Self> {
-        anyhow::bail!("the probes are not built yet")
-    }
-
-    pub fn control(&self, _control: Control) {}
-}

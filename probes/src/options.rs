@@ -10,6 +10,8 @@ use boxtop_model::profile::Event;
 #[derive(Clone, Debug)]
 pub struct Options {
     pub interval: Duration,
+    /// Ends the first interval after this, if that is sooner, so that a screen has figures early.
+    pub first_interval: Option<Duration>,
     /// The share of the worst-hit CPU that the timer and the hooks may take together.
     pub budget: f64,
     /// Keep the per-event hooks attached whatever they cost.
@@ -41,6 +43,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             interval: Duration::from_secs(1),
+            first_interval: None,
             budget: 0.01,
             exact: false,
             counters: Vec::new(),

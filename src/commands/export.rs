@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use boxtop_model::export::Document;
-use boxtop_model::target::Target;
+use boxtop_model::target::{Target, TargetError};
 use boxtop_model::{Report, Workload, counter, metrics};
 
 use crate::output;
@@ -33,24 +33,41 @@ enum Format {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut source = args.source.open(args.source.live.options(&args.targets))?;
-    for index in 0..args.count.unwrap_or(u64::MAX) {
-        let Some(sample) = source.next().await? else { break };
+    let is_recording = args.source.from.is_some();
+    // Why each target has yet to match. In a recording it may start later; live, it may end and come back.
+    let mut unmatched = vec![None; args.targets.len()];
+    let mut matched = vec![false; args.targets.len()];
+    let mut printed = 0;
+    while Some(printed) != args.count {
+        let Some(sample) = source.next().await? else {
+            return unmatched
+                .into_iter()
+                .flatten()
+                .next()
+                .map_or(Ok(ExitCode::SUCCESS), |error: TargetError| Err(error.into()));
+        };
         let report = Report::new(sample);
         let mut chosen = Vec::<Workload>::new();
-        for target in &args.targets {
+        for (index, target) in args.targets.iter().enumerate() {
             match target.resolve(&report) {
-                Ok(workload) if chosen.iter().any(|row| row.identity.key == workload.identity.key) => {}
-                Ok(workload) => chosen.push(workload),
-                Err(error) if index == 0 => return Err(error.into()),
-                // A target that has ended may come back, as a restarted container does.
-                Err(_) => {}
+                Ok(workload) => {
+                    (matched[index], unmatched[index]) = (true, None);
+                    if chosen.iter().all(|row| row.identity.key != workload.identity.key) {
+                        chosen.push(workload);
+                    }
+                }
+                Err(_) if matched[index] => {}
+                Err(error) if is_recording => unmatched[index] = Some(error),
+                Err(error) => return Err(error.into()),
             }
         }
         let rows = if args.targets.is_empty() { &report.workloads } else { &chosen };
         match args.format {
+            _ if is_recording && !args.targets.is_empty() && rows.is_empty() => continue,
             Format::Json => output::print_json(&Document::new(&report.span, rows))?,
-            Format::Csv => output::print(csv(&report, rows, index == 0)?)?,
+            Format::Csv => output::print(csv(&report, rows, printed == 0)?)?,
         }
+        printed += 1;
     }
     Ok(ExitCode::SUCCESS)
 }

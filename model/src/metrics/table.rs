@@ -341,6 +341,20 @@ pub static ALL: &[Metric] = &[
         derive: |w| known(w.memory_bytes().map(|bytes| bytes as f64), NO_PROCESS),
     },
     Metric {
+        name: "sandbox_memory_bytes",
+        title: "sandbox mem",
+        unit: Unit::Bytes,
+        worse: Worse::Higher,
+        needs: Needs::Nothing,
+        help: "The part of its memory that gVisor or the VMM uses for itself.",
+        derive: |w| {
+            known(
+                w.sandbox_memory_bytes().map(|bytes| bytes as f64),
+                "it has no sandbox or VMM whose memory could be read",
+            )
+        },
+    },
+    Metric {
         name: "refaults_per_s",
         title: "refaults",
         unit: Unit::PerSecond,

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// Credits CPU time and counter readings to the process that ran, and opens and closes each CPU's window.
+#pragma once
+#include "tally.h"
+
+#define MIN_STALL_NS 100000
+
+// Indexed by CPU * MAX_COUNTERS + event.
+struct {
+	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+	__type(key, u32);
+	__type(value, u32);
+} counters SEC(".maps");
+
+// With pid 0, which is the idle task, this only takes new readings.
+static __always_inline void credit(struct cpu_state *cpu, u32 pid, u64 css_set)
+{
+	u64 now = bpf_ktime_get_ns();
+	struct tally *tally = pid ? tally_of(cpu, pid, css_set, TALLY_RUN, 0) : NULL;
+
+	if (tally) {
+		tally->values[0] += now - cpu->credited_at_ns;
+		tally->values[1] += cpu->spent_ns - cpu->credited_spent_ns;
+	}
+	cpu->credited_at_ns = now;
+	cpu->credited_spent_ns = cpu->spent_ns;
+
+	for (u32 event = 0; event < MAX_COUNTERS && event < counter_count; event++) {
+		struct bpf_perf_event_value reading, *last = &cpu->counters[event];
+
+		if (bpf_perf_event_read_value(&counters, bpf_get_smp_processor_id() * MAX_COUNTERS + event, &reading, sizeof(reading)))
+			continue;
+		// A reading steps back when the event is opened again, after its CPU was offline.
+		tally = pid && reading.enabled >= last->enabled ? tally_of(cpu, pid, css_set, TALLY_COUNTER, event) : NULL;
+		if (tally) {
+			tally->values[0] += reading.counter - last->counter;
+			tally->values[1] += reading.running - last->running;
+			tally->values[2] += reading.enabled - last->enabled;
+		}
+		*last = reading;
+	}
+}
+
+SEC("tp_btf/sched_switch")
+int boxtop_switch(u64 *args)
+{
+	struct task_struct *previous = (void *)args[1], *next = (void *)args[2];
+	struct cpu_state *cpu = element(&cpu_states, 0);
+
+	if (!cpu || !begin_hook(cpu, controls.switch_cost_ns))
+		return 0;
+	if (previous->tgid != next->tgid || previous->cgroups != next->cgroups)
+		credit(cpu, previous->tgid, (u64)previous->cgroups);
+
+	u64 waited_ns = unfinished_wait_ns(next, true);
+	if (waited_ns >= MIN_STALL_NS && next->tgid) {
+		struct tally *tally = tally_of(cpu, next->tgid, (u64)next->cgroups, TALLY_STALL, 0);
+
+		if (tally)
+			add_duration(cpu, tally, waited_ns, 1);
+	}
+	return end_hook(cpu);
+}
+
+// Never attached: user space runs it on each CPU with a gate_action and an allowance in nanoseconds.
+// Returns what crediting took, or GATE_BUSY if it interrupted a hook and must be run again.
+SEC("raw_tp")
+int boxtop_gate(u64 *args)
+{
+	struct cpu_state *cpu = element(&cpu_states, 0);
+	struct task_struct *task = (void *)bpf_get_current_task();
+	u64 action = args[0], allowance_ns = args[1];
+
+	if (!cpu || cpu->busy)
+		return GATE_BUSY;
+	u32 pid = action != GATE_OPEN && cpu->counting ? BPF_CORE_READ(task, tgid) : 0;
+	cpu->counting = false;
+	barrier();
+	credit(cpu, pid, (u64)BPF_CORE_READ(task, cgroups));
+	u32 took_ns = bpf_ktime_get_ns() - cpu->credited_at_ns;
+	if (action >= GATE_FLUSH)
+		flush_tallies(cpu);
+	else
+		cpu->alarm_ns = cpu->spent_ns + allowance_ns;
+	barrier();
+	cpu->counting = action != GATE_CLOSE;
+	return took_ns | 1;
+}

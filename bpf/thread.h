@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// Reads a thread's identity, accounts and seccomp filters.
+#pragma once
+#include "compat.h"
+#include "maps.h"
+
+#define MAX_FILTERS 256
+
+static __always_inline u64 cgroup_id(struct cgroup *cgroup)
+{
+	if (BPF_CORE_READ(cgroup, level) > MAX_CGROUP_LEVEL) {
+		if (!bpf_core_field_exists(cgroup->ancestors))
+			return read_word((u64 *)((struct cgroup___old *)cgroup)->ancestor_ids + MAX_CGROUP_LEVEL);
+		cgroup = (void *)read_word((u64 *)cgroup->ancestors + MAX_CGROUP_LEVEL);
+	}
+	return BPF_CORE_READ(cgroup, kn, id);
+}
+
+static __always_inline u64 controller_cgroup_id(struct css_set *set, u32 controller)
+{
+	struct cgroup_subsys_state *state = (void *)read_word((u64 *)set->subsys + controller);
+
+	return cgroup_id(BPF_CORE_READ(state, cgroup));
+}
+
+#define V1_CGROUP_ID(set, hierarchy, controller)                                                        \
+	(bpf_core_enum_value_exists(enum cgroup_subsys_id, controller) && mounted_hierarchies >> hierarchy & 1 \
+		 ? controller_cgroup_id(set, bpf_core_enum_value(enum cgroup_subsys_id, controller))    \
+		 : 0)
+
+// Takes the address as a number, so that one copy serves typed and untyped callers.
+static __noinline int read_cgroups(u64 *ids, u64 css_set)
+{
+	struct css_set *set = (void *)css_set;
+
+	ids[HIERARCHY_UNIFIED] = mounted_hierarchies >> HIERARCHY_UNIFIED & 1 ? cgroup_id(BPF_CORE_READ(set, dfl_cgrp)) : 0;
+	ids[HIERARCHY_CPUACCT] = V1_CGROUP_ID(set, HIERARCHY_CPUACCT, cpuacct_cgrp_id);
+	ids[HIERARCHY_CPU] = V1_CGROUP_ID(set, HIERARCHY_CPU, cpu_cgrp_id);
+	ids[HIERARCHY_MEMORY] = V1_CGROUP_ID(set, HIERARCHY_MEMORY, memory_cgrp_id);
+	ids[HIERARCHY_CPUSET] = V1_CGROUP_ID(set, HIERARCHY_CPUSET, cpuset_cgrp_id);
+	return 0;
+}
+
+// The kernel adds a wait to `run_delay` only when it ends, and a starved thread's may not end for seconds.
+static __always_inline u64 unfinished_wait_ns(struct task_struct *task, const bool typed)
+{
+	if (!HAS_SCHED_INFO || !HAS_RUN_QUEUES)
+		return 0;
+	u64 queued_at = READ(task, sched_info.last_queued);
+	if (!queued_at)
+		return 0;
+	struct rq *queue = run_queue_of(task, typed);
+	s64 waited = READ(queue, clock) - queued_at;
+	return waited > 0 ? waited : 0;
+}
+
+static __always_inline void read_thread(struct thread_record *record, u32 kind, struct task_struct *task, const bool typed)
+{
+	struct task_struct *parent = READ(task, real_parent), *leader = READ(task, group_leader);
+	u32 flags = READ(task, flags);
+
+	record->kind = kind;
+	record->tid = READ(task, pid);
+	record->pid = READ(task, tgid);
+	record->parent_pid = READ(parent, tgid);
+	record->task = (u64)task;
+	record->time_ns = bpf_ktime_get_ns();
+	record->start_ns = READ(task, start_time);
+	record->process_start_ns = READ(leader, start_time);
+	read_cgroups(record->cgroups, (u64)BPF_CORE_READ(task, cgroups));
+	record->cpu_ns = READ(task, se.sum_exec_runtime);
+	record->system_ns = READ(task, stime);
+	record->wait_ns = HAS_SCHED_INFO ? READ(task, sched_info.run_delay) : 0;
+	record->waits = HAS_SCHED_INFO ? READ(task, sched_info.pcount) : 0;
+	record->voluntary_switches = READ(task, nvcsw);
+	record->involuntary_switches = READ(task, nivcsw);
+	record->minor_faults = READ(task, min_flt);
+	record->major_faults = READ(task, maj_flt);
+	bpf_core_read(record->name, sizeof(record->name), &task->comm);
+	record->allowed_cpus = READ(task, nr_cpus_allowed);
+	record->flags = (flags & PF_KTHREAD ? THREAD_KERNEL : 0) | (flags & PF_EXITING ? THREAD_EXITING : 0) |
+			(flags & PF_VCPU ? THREAD_IN_GUEST : 0);
+	record->atomic_flags = READ(task, atomic_flags);
+	record->seccomp_mode = READ(task, seccomp.mode);
+	record->filters = READ(task, seccomp.filter_count.counter);
+	record->unused = 0;
+}
+
+#define READ_CACHE(words, filter, bitmap)                                                            \
+	if (bpf_core_field_exists(filter->cache.bitmap)) {                                           \
+		u32 size = bpf_core_field_size(filter->cache.bitmap);                                \
+		bpf_core_read(words, size < sizeof(words) ? size : sizeof(words), &filter->cache.bitmap); \
+	}
+
+// False where the thread has no filter, or the one that `*last` says was just described.
+static __always_inline bool read_filters(struct filter_record *record, const struct thread_record *thread, u64 *last)
+{
+	struct task_struct *task = (void *)thread->task;
+	struct seccomp_filter *filter = BPF_CORE_READ(task, seccomp.filter);
+	u64 identity = (u64)filter + thread->process_start_ns;
+	u32 instructions = 0;
+
+	if (!filter || *last == identity)
+		return false;
+	*last = identity;
+	record->kind = RECORD_FILTER;
+	record->pid = thread->pid;
+	record->filters = thread->filters;
+	// The newest filter's cache covers the whole chain.
+	READ_CACHE(record->cached_native, filter, allow_native);
+	READ_CACHE(record->cached_compat, filter, allow_compat);
+	for (int i = 0; i < MAX_FILTERS && filter; i++) {
+		instructions += BPF_CORE_READ(filter, prog, orig_prog, len);
+		filter = BPF_CORE_READ(filter, prev);
+	}
+	record->instructions = filter ? 0 : instructions;
+	return true;
+}

@@ -1,0 +1,75 @@
+//! What each slot cost, and what was lost in it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use boxtop_model::sample::Totals;
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::bpf::Bpf;
+use crate::bpf::types::{cpu_state, drop_reason};
+use crate::calibration::Costs;
+use crate::cpus::Times;
+
+const DROPS: [(drop_reason, &str); drop_reason::DROP_REASONS.0 as usize] = [
+    (drop_reason::DROP_SAMPLES, "timer_samples"),
+    (drop_reason::DROP_LIFECYCLE, LOST_LIFECYCLE),
+    (drop_reason::DROP_EVENTS, "traced_events"),
+    (drop_reason::DROP_TIMINGS, "timings"),
+    (drop_reason::DROP_PROCESS_OF_EVENT, "process_of_event"),
+];
+
+pub const LOST_LIFECYCLE: &str = "lifecycle_events";
+
+/// Running totals at one moment.
+pub struct Reading {
+    cpus: Vec<cpu_state>,
+    machine: Times,
+    agent: Duration,
+}
+
+/// The difference between two readings.
+pub struct Bill {
+    pub totals: Totals,
+    /// On the CPU that each hit worst: the per-event hooks, and what stays attached.
+    pub hooks: Duration,
+    pub fixed: Duration,
+    /// Timer interrupts, by CPU.
+    pub ticks: Vec<u64>,
+}
+
+impl Reading {
+    pub fn take(bpf: &Bpf) -> Result<Self> {
+        let agent = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))?;
+        Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent })
+    }
+
+    /// `budgeted` is the part of the timer's cost that counts against the budget: a faster timer was asked for.
+    pub fn since(&self, earlier: &Self, costs: Costs, budgeted: f64) -> Bill {
+        let machine = |time: fn(&Times) -> u64| time(&self.machine).saturating_sub(time(&earlier.machine));
+        let totals = Totals {
+            agent_cpu_ns: self.agent.saturating_sub(earlier.agent).as_nanos() as u64,
+            busy_ns: machine(|times| times.busy),
+            idle_ns: machine(|times| times.idle),
+            irq_ns: machine(|times| times.irq),
+            steal_ns: machine(|times| times.steal),
+            ..Totals::default()
+        };
+        let mut bill = Bill { totals, hooks: Duration::ZERO, fixed: Duration::ZERO, ticks: Vec::new() };
+        for (now, then) in self.cpus.iter().zip(&earlier.cpus) {
+            let hooks = Duration::from_nanos(now.spent_ns.saturating_sub(then.spent_ns));
+            let timer = costs.sample.mul_f64(now.samples.saturating_sub(then.samples) as f64);
+            let lifecycle = costs.lifecycle.mul_f64(now.lifecycle_events.saturating_sub(then.lifecycle_events) as f64);
+            bill.totals.overhead_ns = bill.totals.overhead_ns.max((hooks + timer + lifecycle).as_nanos() as u64);
+            bill.hooks = bill.hooks.max(hooks);
+            bill.fixed = bill.fixed.max(timer.mul_f64(budgeted) + lifecycle);
+            bill.ticks.push(now.ticks.saturating_sub(then.ticks));
+            for (reason, name) in DROPS {
+                if let count @ 1.. = now.dropped[reason.0 as usize].saturating_sub(then.dropped[reason.0 as usize]) {
+                    *bill.totals.dropped.entry(name.to_owned()).or_default() += count;
+                }
+            }
+        }
+        bill
+    }
+}

@@ -1,0 +1,61 @@
+//! A part's threads, processes and settings at the end of a slot.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use boxtop_model::settings::{ThreadGroup, ThreadState};
+use boxtop_model::text::clean;
+use boxtop_model::{Key, Settings, Usage};
+
+use crate::records::until_nul;
+use crate::tasks::{Crew, Tasks};
+
+const TOP_PROCESSES: usize = 5;
+
+pub struct Description {
+    /// Without what its cgroup's files say.
+    pub settings: Settings,
+    pub threads: u32,
+    pub resident_bytes: u64,
+}
+
+/// Adds its busiest processes to `usage`.
+pub fn describe(tasks: &Tasks, crews: &[&Crew], usage: &mut Usage) -> Description {
+    let mut settings = Settings::default();
+    let mut groups = BTreeMap::<ThreadState, (u32, BTreeSet<u32>)>::new();
+    let mut cpu_by_process = BTreeMap::new();
+    let mut resident = BTreeMap::new();
+    for crew in crews {
+        *cpu_by_process.entry(crew.process).or_insert(0) += crew.usage.get(Key::CpuNs);
+        if !crew.threads.is_empty() && !crew.is_vcpu {
+            resident.insert(crew.process, tasks.processes[&crew.process].resident_bytes);
+        }
+        for thread in crew.threads.iter().map(|task| &tasks.threads[task]) {
+            let (count, tids) = groups.entry(thread.state).or_default();
+            *count += 1;
+            if tids.len() < ThreadGroup::LISTED || tids.last().is_some_and(|last| thread.tid < *last) {
+                tids.insert(thread.tid);
+                (tids.len() > ThreadGroup::LISTED).then(|| tids.pop_last());
+            }
+            settings.limits.allowed_cpus = settings.limits.allowed_cpus.max(Some(thread.allowed_cpus));
+        }
+    }
+    settings.threads = groups
+        .into_iter()
+        .map(|(state, (count, tids))| ThreadGroup { state, count, tids: tids.into_iter().collect() })
+        .collect();
+
+    let mut busiest: Vec<_> = cpu_by_process.into_iter().filter(|(id, _)| id.pid != 0).collect();
+    busiest.sort_by_key(|(id, cpu_ns)| (std::cmp::Reverse(*cpu_ns), !resident.contains_key(id)));
+    for (id, cpu_ns) in busiest.iter().take(TOP_PROCESSES) {
+        usage.add(Key::ProcessCpuNs(id.pid), *cpu_ns);
+        settings.processes.insert(id.pid, clean(until_nul(&tasks.processes[id].name)));
+    }
+    let processes = || busiest.iter().map(|(id, _)| &tasks.processes[id]);
+    settings.seccomp = processes().next().map(|process| process.seccomp.as_deref().cloned().unwrap_or_default());
+    settings.limits.open_files = processes().find_map(|process| process.open_files_limit);
+    Description {
+        threads: settings.threads.iter().map(|group| group.count).sum(),
+        resident_bytes: resident.values().sum(),
+        settings,
+    }
+}

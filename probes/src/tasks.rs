@@ -1,0 +1,403 @@
+//! The table of threads and processes, and each one's usage in the current slot.
+
+use std::sync::Arc;
+
+use boxtop_model::blocked::Blocker;
+use boxtop_model::settings::{Restriction, Seccomp, SeccompMode, ThreadState};
+use boxtop_model::{Key, Usage};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::attribution::Traits;
+use crate::bpf::types::{free_record, record_kind, thread_flag, thread_record};
+use crate::cgroups::CgroupIds;
+use crate::sleep::SleepLog;
+
+/// A tally can arrive a slot after its process has gone.
+const SLOTS_KEPT: u64 = 2;
+/// The kernel frees an exited thread within this time.
+const FREEING_NS: u64 = 30_000_000_000;
+
+/// Never reused while anything still refers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CrewId(pub u32);
+
+/// A pid and its start time, which together are never reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId {
+    pub pid: u32,
+    pub start_ns: u64,
+}
+
+#[derive(Default)]
+pub struct Process {
+    pub parent: Option<ProcessId>,
+    /// Its `comm`, as the process chose it.
+    pub name: [u8; 16],
+    pub is_kernel: bool,
+    pub seccomp: Option<Arc<Seccomp>>,
+    pub resident_bytes: u64,
+    pub open_files_limit: Option<u64>,
+    pub traits: Traits,
+    pub crews: Vec<CrewId>,
+}
+
+/// The threads of one process that share their cgroups, and are all vCPUs or all not.
+pub struct Crew {
+    /// The pid is 0 for events whose process was lost.
+    pub process: ProcessId,
+    pub cgroups: CgroupIds,
+    pub is_vcpu: bool,
+    /// Keys of `Tasks::threads`, without those that have exited.
+    pub threads: FxHashSet<u64>,
+    pub usage: Usage,
+    /// Time seen queued behind other crews.
+    pub behind: FxHashMap<CrewId, u64>,
+    /// Threads that refer to it, exited ones included.
+    references: u32,
+    changed_in_slot: u64,
+}
+
+pub struct Thread {
+    pub tid: u32,
+    pub crew: CrewId,
+    pub state: ThreadState,
+    pub allowed_cpus: u32,
+    start_ns: u64,
+    seen_ns: u64,
+    exited: bool,
+    accounts: [u64; ACCOUNTS.len()],
+    sleep: SleepLog,
+}
+
+const ACCOUNTS: [Key; 8] = [
+    Key::CpuNs,
+    Key::WaitNs,
+    Key::SystemNs,
+    Key::Waits,
+    Key::VoluntarySwitches,
+    Key::InvoluntarySwitches,
+    Key::MinorFaults,
+    Key::MajorFaults,
+];
+
+fn accounts(record: &thread_record) -> [u64; ACCOUNTS.len()] {
+    let thread_record { cpu_ns, wait_ns, system_ns, waits, minor_faults, major_faults, .. } = *record;
+    [
+        cpu_ns,
+        wait_ns,
+        system_ns,
+        waits,
+        record.voluntary_switches,
+        record.involuntary_switches,
+        minor_faults,
+        major_faults,
+    ]
+}
+
+fn state(record: &thread_record) -> ThreadState {
+    // The PFA_SPEC_* bits: each restriction is followed by its forced form.
+    let restriction = |bit: u8| match record.atomic_flags >> bit & 3 {
+        0 => Restriction::None,
+        1 => Restriction::Set,
+        _ => Restriction::Forced,
+    };
+    let seccomp = match record.seccomp_mode {
+        0 => SeccompMode::None,
+        1 => SeccompMode::Strict,
+        _ => SeccompMode::Filter,
+    };
+    ThreadState { store_bypass: restriction(3), indirect_branch: restriction(5), seccomp }
+}
+
+pub fn has_flag(record: &thread_record, flag: thread_flag) -> bool {
+    u32::from(record.flags) & flag.0 != 0
+}
+
+impl Thread {
+    /// Credits what its accounts have gained. They only rise, so a record that comes late adds nothing.
+    fn credit(&mut self, now: [u64; ACCOUNTS.len()], usage: &mut Usage) -> bool {
+        let gained: [u64; ACCOUNTS.len()] =
+            std::array::from_fn(|index| now[index].saturating_sub(self.accounts[index]));
+        for (index, key) in ACCOUNTS.into_iter().enumerate() {
+            self.accounts[index] += gained[index];
+            usage.add(key, gained[index]);
+        }
+        let [cpu_ns, wait_ns, ..] = gained;
+        let under = |applies: bool| if applies { cpu_ns } else { 0 };
+        usage.add(Key::StoreBypassBitNs, under(self.state.store_bypass != Restriction::None));
+        usage.add(Key::IndirectBranchBitNs, under(self.state.indirect_branch != Restriction::None));
+        usage.add(Key::FilteredNs, under(self.state.seccomp != SeccompMode::None));
+        self.sleep.was_awake(cpu_ns + wait_ns);
+        cpu_ns + wait_ns > 0
+    }
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    /// By the address of the kernel's own struct.
+    pub threads: FxHashMap<u64, Thread>,
+    pub processes: FxHashMap<ProcessId, Process>,
+    pub crews: FxHashMap<CrewId, Crew>,
+    /// Crews whose usage, threads or state changed in this slot.
+    pub changed: FxHashSet<CrewId>,
+    /// A process with several threads changed cgroup, and only one of them was reported.
+    pub needs_full_scan: bool,
+    latest: FxHashMap<u32, ProcessId>,
+    /// Threads whose sleep is to be settled.
+    stirred: FxHashSet<u64>,
+    /// Crews that no thread refers to.
+    vacant: FxHashSet<CrewId>,
+    next_crew: u32,
+    slot: u64,
+    /// Threads older than this have a past that is not ours to count.
+    began_ns: u64,
+    settled_ns: u64,
+}
+
+impl Tasks {
+    pub fn starting(now_ns: u64) -> Self {
+        Self { began_ns: now_ns, settled_ns: now_ns, ..Self::default() }
+    }
+
+    pub fn process_of(&self, pid: u32) -> Option<ProcessId> {
+        self.latest.get(&pid).copied()
+    }
+
+    pub fn process_mut(&mut self, pid: u32) -> Option<&mut Process> {
+        self.processes.get_mut(self.latest.get(&pid)?)
+    }
+
+    /// The crew of `pid`'s that a queued thread most likely belongs to.
+    pub fn main_crew(&self, pid: u32) -> Option<CrewId> {
+        let crews = &self.processes.get(self.latest.get(&pid)?)?.crews;
+        crews.iter().copied().max_by_key(|id| (self.crews[id].is_vcpu, self.crews[id].threads.len()))
+    }
+
+    pub fn crew_mut(&mut self, id: CrewId) -> &mut Crew {
+        self.changed.insert(id);
+        self.crews.get_mut(&id).expect("a crew outlives what refers to it")
+    }
+
+    pub fn crew_for(&mut self, process: ProcessId, cgroups: CgroupIds, is_vcpu: bool) -> CrewId {
+        let crews = &mut self.processes.entry(process).or_default().crews;
+        if let Some(id) = crews.iter().find(|id| self.crews[id].cgroups == cgroups && self.crews[id].is_vcpu == is_vcpu)
+        {
+            return *id;
+        }
+        while self.crews.contains_key(&CrewId(self.next_crew)) {
+            self.next_crew = self.next_crew.wrapping_add(1);
+        }
+        let id = CrewId(self.next_crew);
+        self.next_crew = self.next_crew.wrapping_add(1);
+        crews.push(id);
+        let (threads, usage, behind) = Default::default();
+        self.crews.insert(
+            id,
+            Crew { process, cgroups, is_vcpu, threads, usage, behind, references: 0, changed_in_slot: self.slot },
+        );
+        self.vacant.insert(id);
+        id
+    }
+
+    fn see_process(&mut self, record: &thread_record) -> ProcessId {
+        let id = ProcessId { pid: record.pid, start_ns: record.process_start_ns };
+        if !self.processes.contains_key(&id) {
+            let parent = self.process_of(record.parent_pid);
+            let inherited = parent.and_then(|parent| self.processes.get(&parent));
+            let process = Process {
+                parent,
+                name: record.name,
+                is_kernel: has_flag(record, thread_flag::THREAD_KERNEL),
+                seccomp: inherited.and_then(|parent| parent.seccomp.clone()).filter(|_| record.seccomp_mode != 0),
+                traits: inherited.map(|parent| parent.traits.inherited()).unwrap_or_default(),
+                ..Process::default()
+            };
+            self.processes.insert(id, process);
+            let latest = self.latest.entry(id.pid).or_insert(id);
+            *latest = id.max(*latest);
+        }
+        let parent = self.process_of(record.parent_pid);
+        let process = self.processes.get_mut(&id).expect("just inserted");
+        // A scan may meet a child before its parent.
+        process.parent = process.parent.or(parent);
+        if record.tid == record.pid {
+            process.name = record.name;
+        }
+        if record.kind == record_kind::RECORD_EXEC.0 {
+            process.traits.after_exec();
+        }
+        let mode = state(record).seccomp;
+        let described = process.seccomp.as_ref().is_some_and(|seccomp| seccomp.filters >= record.filters.into());
+        if mode != SeccompMode::None && !described {
+            process.seccomp = Some(Arc::new(Seccomp { mode, filters: record.filters.into(), ..Seccomp::default() }));
+        }
+        id
+    }
+
+    /// Brings a thread up to date, and returns the crew that the record puts it in.
+    pub fn see(&mut self, record: &thread_record) -> CrewId {
+        let process = self.see_process(record);
+        if self.threads.get(&record.task).is_some_and(|thread| thread.start_ns < record.start_ns) {
+            self.forget(record.task);
+        }
+        let known = self.threads.get(&record.task);
+        let is_vcpu =
+            known.is_some_and(|thread| self.crews[&thread.crew].is_vcpu) || crate::attribution::is_vcpu(record);
+        let of_earlier_thread = known.is_some_and(|thread| record.time_ns < thread.start_ns);
+        let crew = self.crew_for(process, record.cgroups, is_vcpu);
+        if of_earlier_thread {
+            return crew;
+        }
+        if !self.threads.contains_key(&record.task) {
+            self.add_thread(record, crew);
+        }
+
+        let thread = self.threads.get_mut(&record.task).expect("just inserted");
+        let is_news = record.time_ns >= thread.seen_ns;
+        let (old_crew, old_state) = (thread.crew, thread.state);
+        if is_news {
+            (thread.tid, thread.seen_ns, thread.state) = (record.tid, record.time_ns, state(record));
+            thread.allowed_cpus = record.allowed_cpus.into();
+        }
+        // Up to the moment of a move, its time was the old cgroup's.
+        let is_move = record.kind == record_kind::RECORD_MOVE.0;
+        let payer = if is_move || !is_news { old_crew } else { crew };
+        let usage = &mut self.crews.get_mut(&payer).expect("it has a thread or was just made").usage;
+        if thread.credit(accounts(record), usage) || thread.state != old_state {
+            self.changed.insert(payer);
+            self.stirred.insert(record.task);
+        }
+        if is_news && crew != old_crew && !thread.exited {
+            thread.crew = crew;
+            self.leave(record.task, old_crew);
+            self.join(record.task, crew);
+            self.needs_full_scan |= is_move && !self.crews[&old_crew].threads.is_empty();
+        }
+        if has_flag(record, thread_flag::THREAD_EXITING) {
+            self.end(record.task);
+        }
+        crew
+    }
+
+    fn add_thread(&mut self, record: &thread_record, crew: CrewId) {
+        let has_past = record.start_ns < self.began_ns;
+        let thread = Thread {
+            tid: record.tid,
+            crew,
+            state: state(record),
+            allowed_cpus: record.allowed_cpus.into(),
+            start_ns: record.start_ns,
+            seen_ns: 0,
+            exited: false,
+            accounts: if has_past { accounts(record) } else { Default::default() },
+            sleep: SleepLog::starting(if has_past { record.time_ns } else { record.start_ns }),
+        };
+        self.threads.insert(record.task, thread);
+        self.join(record.task, crew);
+    }
+
+    fn join(&mut self, task: u64, id: CrewId) {
+        let crew = self.crew_mut(id);
+        crew.threads.insert(task);
+        crew.references += 1;
+        self.vacant.remove(&id);
+    }
+
+    fn leave(&mut self, task: u64, id: CrewId) {
+        let crew = self.crew_mut(id);
+        crew.threads.remove(&task);
+        crew.references -= 1;
+        if crew.references == 0 {
+            self.vacant.insert(id);
+        }
+    }
+
+    fn end(&mut self, task: u64) {
+        if let Some(thread) = self.threads.get_mut(&task).filter(|thread| !thread.exited) {
+            thread.exited = true;
+            let crew = self.crews.get_mut(&thread.crew).expect("it has a thread");
+            thread.sleep.end(&mut crew.usage);
+            crew.threads.remove(&task);
+            self.changed.insert(thread.crew);
+        }
+    }
+
+    fn forget(&mut self, task: u64) {
+        self.end(task);
+        if let Some(thread) = self.threads.remove(&task) {
+            self.leave(task, thread.crew);
+        }
+    }
+
+    pub fn free(&mut self, record: &free_record) {
+        // A scan may already have found another thread at this address.
+        if let Some(thread) = self.threads.get_mut(&record.task).filter(|thread| thread.exited) {
+            let mut accounts = thread.accounts;
+            accounts[0] = record.cpu_ns;
+            thread.credit(accounts, &mut self.crews.get_mut(&thread.crew).expect("it has a thread").usage);
+            self.forget(record.task);
+        }
+    }
+
+    /// After a full scan that began at `scan_ns`: what it did not find has gone, and its records were lost.
+    pub fn forget_unseen(&mut self, scan_ns: u64) {
+        // One that exited just now still has its last record to come.
+        let unseen = |(task, thread): (&u64, &Thread)| {
+            (thread.seen_ns < scan_ns.saturating_sub(if thread.exited { FREEING_NS } else { 0 })).then_some(*task)
+        };
+        for task in self.threads.iter().filter_map(unseen).collect::<Vec<_>>() {
+            self.forget(task);
+        }
+    }
+
+    pub fn see_sleep(&mut self, record: &thread_record, asleep_on: Option<Blocker>, last_scan_ns: u64, gap_ns: u64) {
+        if let Some(thread) = self.threads.get_mut(&record.task).filter(|thread| !thread.exited) {
+            thread.sleep.skip_idle(self.settled_ns);
+            thread.sleep.observe(asleep_on, record.time_ns, last_scan_ns, gap_ns);
+            self.stirred.insert(record.task);
+        }
+    }
+
+    /// Credits sleep up to the scan that began at `scan_ns`.
+    pub fn settle_sleep(&mut self, scan_ns: u64) {
+        self.stirred.retain(|task| {
+            let Some(thread) = self.threads.get_mut(task).filter(|thread| !thread.exited) else { return false };
+            let crew = self.crews.get_mut(&thread.crew).expect("it has a thread");
+            thread.sleep.skip_idle(self.settled_ns);
+            thread.sleep.settle(scan_ns, &mut crew.usage);
+            if !crew.usage.is_empty() {
+                self.changed.insert(thread.crew);
+            }
+            thread.sleep.is_blocked()
+        });
+        self.settled_ns = scan_ns;
+    }
+
+    pub fn discard_usage(&mut self) {
+        for id in &self.changed {
+            let crew = self.crews.get_mut(id).expect("crews are removed only between slots");
+            (crew.usage, crew.behind, crew.changed_in_slot) = (Usage::default(), FxHashMap::default(), self.slot);
+        }
+    }
+
+    /// Ends the slot, and returns the crews that are no more.
+    pub fn next_slot(&mut self) -> Vec<CrewId> {
+        self.discard_usage();
+        self.changed.clear();
+        self.slot += 1;
+        let gone: Vec<_> =
+            self.vacant.extract_if(|id| self.crews[id].changed_in_slot + SLOTS_KEPT < self.slot).collect();
+        for id in &gone {
+            let process = self.crews.remove(id).expect("it was vacant").process;
+            let crews = &mut self.processes.get_mut(&process).expect("it has a crew").crews;
+            crews.retain(|crew| crew != id);
+            if crews.is_empty() {
+                self.processes.remove(&process);
+                if self.process_of(process.pid) == Some(process) {
+                    self.latest.remove(&process.pid);
+                }
+            }
+        }
+        gone
+    }
+}
