@@ -19,6 +19,12 @@ static __always_inline u64 read_word(const void *address)
 	return word;
 }
 
+// The verifier allows no arithmetic on a pointer whose type it knows; this makes it forget.
+static __always_inline u64 as_number(u64 pointer)
+{
+	return read_word(&pointer);
+}
+
 static __always_inline u32 state_of(struct task_struct *task, const bool typed)
 {
 	if (bpf_core_field_exists(task->__state))

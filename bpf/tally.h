@@ -81,7 +81,7 @@ static __always_inline bool send_tally(struct cpu_state *cpu, struct tally *tall
 static __always_inline struct tally *claim(struct cpu_state *cpu, struct tally *tally, u64 key, u64 css_set)
 {
 	*tally = (struct tally){ .kind = RECORD_TALLY, .key = key, .css_set = css_set };
-	read_cgroups(tally->cgroups, css_set);
+	read_cgroups(tally->cgroups, as_number(css_set));
 	cpu->spent_ns += controls.record_cost_ns;
 	cpu->touched = true;
 	return tally;
@@ -109,6 +109,7 @@ static __noinline struct tally *find_room(struct cpu_state *cpu, u64 key, u64 cs
 		goto vacant;
 
 	key = (u32)key;
+	css_set = as_number(css_set);
 	home = (key + css_set) * GOLDEN_RATIO >> (64 - SPILL_BITS);
 	for (u32 way = 0; way < 2 * TALLY_WAYS; way++) {
 		tally = element(&tallies, TALLY_SLOTS + (home + way) % SPILL_SLOTS);
