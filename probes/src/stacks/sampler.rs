@@ -1,0 +1,145 @@
+//! A live profile's own sampler: perf events that copy the top of the user stack and report each new mapping.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use boxtop_model::profile::Event;
+use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+use rustc_hash::FxHashMap;
+use rustix::time::{ClockId, clock_gettime};
+
+use super::records::{self, Record, SAMPLE_TYPE};
+use super::ring::Ring;
+use super::unwind::Registers;
+use super::worker::Queue;
+
+/// The most that a record can hold. The kernel takes off what the other fields need.
+const STACK_BYTES: u32 = 65_528;
+const DRAIN_EVERY: Duration = Duration::from_millis(20);
+/// A ring holds this much of a second, unless all together would pass their limit.
+const RING_SECONDS: f64 = 0.25;
+const ALL_RINGS_BYTES: usize = 256 << 20;
+const MIN_RING_BYTES: usize = 1 << 20;
+/// Where a hybrid CPU's PMU goes in a hardware event's number.
+const PMU_SHIFT: u32 = 32;
+
+pub struct Sampler(Arc<Mutex<Rings>>);
+
+pub struct Rings {
+    rings: Vec<Ring>,
+    event: Event,
+    queue: Arc<Queue>,
+    /// Records newer than the last drain's start. Another CPU's earlier ones may still come.
+    held: Vec<Record>,
+    /// The process of each thread whose samples are not wanted.
+    pub ignored: FxHashMap<u32, u32>,
+}
+
+fn attributes(event: Event, hz: u32) -> perf_event_attr {
+    let (kind, config) = match event {
+        Event::Cpu | Event::OffCpu => (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK),
+        Event::PageFaults => (perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_PAGE_FAULTS),
+        Event::BranchMisses => (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_BRANCH_MISSES),
+        Event::CacheMisses => (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CACHE_MISSES),
+    };
+    let mut attributes = perf_event_attr::default();
+    attributes.size = size_of::<perf_event_attr>() as u32;
+    attributes.type_ = kind;
+    attributes.config = config.into();
+    attributes.sample_type = SAMPLE_TYPE;
+    attributes.sample_regs_user = Registers::PERF_MASK;
+    attributes.sample_stack_user = STACK_BYTES;
+    attributes.__bindgen_anon_1.sample_freq = hz.into();
+    attributes.clockid = libc::CLOCK_MONOTONIC;
+    attributes.set_freq(1);
+    attributes.set_use_clockid(1);
+    attributes.set_disabled(1);
+    attributes.set_sample_id_all(1);
+    attributes.set_mmap(1);
+    attributes.set_mmap2(1);
+    attributes.set_comm(1);
+    attributes.set_comm_exec(1);
+    attributes.set_task(1);
+    attributes.set_exclude_idle(event.is_time().into());
+    // Counting a guest would keep a VM with a PMU of its own from starting.
+    attributes.set_exclude_guest((kind == perf::PERF_TYPE_HARDWARE).into());
+    attributes
+}
+
+/// The usual PMU, then one for each kind of core in a hybrid CPU.
+fn pmus(attributes: &perf_event_attr) -> Vec<u64> {
+    let folders =
+        fs::read_dir("/sys/bus/event_source/devices").into_iter().flatten().flatten().map(|entry| entry.path());
+    let of_cores =
+        folders.filter(|folder| attributes.type_ == perf::PERF_TYPE_HARDWARE && folder.join("cpus").exists());
+    let numbers = of_cores.filter_map(|folder| fs::read_to_string(folder.join("type")).ok()?.trim().parse().ok());
+    [0].into_iter().chain(numbers).collect()
+}
+
+impl Sampler {
+    pub fn open(event: Event, hz: u32, queue: Arc<Queue>) -> Result<Self> {
+        let cpus = libbpf_rs::num_possible_cpus()?;
+        let wanted = (f64::from(hz) * RING_SECONDS) as usize * STACK_BYTES as usize;
+        let ring_bytes = wanted.min(ALL_RINGS_BYTES / cpus / 2).max(MIN_RING_BYTES).next_power_of_two();
+        let attributes = attributes(event, hz);
+        let (pmus, mut rings) = (pmus(&attributes), Vec::new());
+        for cpu in 0..cpus as i32 {
+            let open = |pmu: u64| {
+                let mut attributes = attributes;
+                attributes.config |= pmu << PMU_SHIFT;
+                Ring::open(&mut attributes, cpu, ring_bytes)
+            };
+            match open(pmus[0]).or_else(|error| pmus[1..].iter().find_map(|pmu| open(*pmu).ok()).ok_or(error)) {
+                Ok(ring) => rings.push(ring),
+                // The CPU is offline.
+                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => {}
+                Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EOPNOTSUPP)) => {
+                    bail!("cannot sample {event}: this machine exposes no hardware counter for it, as is usual in a VM")
+                }
+                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {
+                    bail!("cannot sample {event} {hz} times a second; see the sysctl kernel.perf_event_max_sample_rate")
+                }
+                Err(error) => return Err(error).with_context(|| format!("cannot sample {event} on CPU {cpu}")),
+            }
+        }
+        ensure!(!rings.is_empty(), "cannot sample {event}: no CPU has a counter for it");
+
+        let rings =
+            Arc::new(Mutex::new(Rings { rings, event, queue, held: Vec::new(), ignored: FxHashMap::default() }));
+        let while_open = Arc::downgrade(&rings);
+        thread::Builder::new().name("boxtop-profile".into()).spawn(move || {
+            while let Some(()) = while_open.upgrade().map(|rings| Self(rings).lock().drain()) {
+                thread::sleep(DRAIN_EVERY);
+            }
+        })?;
+        Ok(Self(rings))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Rings> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Rings {
+    pub fn enable(&self) {
+        self.rings.iter().for_each(Ring::enable);
+    }
+
+    pub fn drain(&mut self) {
+        let start = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default().as_nanos() as u64;
+        let earlier = self.held.len();
+        for ring in &mut self.rings {
+            ring.drain(|record| {
+                self.held.extend(records::parse(record, self.event, |tid| !self.ignored.contains_key(&tid)))
+            });
+        }
+        // perf's clock is the host's, and ours may be a time namespace's: nothing is held twice.
+        let start = self.held[..earlier].iter().map(|record| record.time).fold(start, u64::max);
+        self.held.sort_by_key(|record| record.time);
+        let ready = self.held.partition_point(|record| record.time <= start);
+        self.queue.count_lost(self.held[..ready].iter().map(|record| record.lost).sum());
+        self.queue.push(self.held.drain(..ready).map(|record| record.happening));
+    }
+}
