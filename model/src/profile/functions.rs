@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Frame, FrameKind, Module, Profile};
+use super::{Event, Frame, FrameKind, Module, Profile, Stack};
 use crate::figure::Z_95;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,12 +41,20 @@ fn key(frame: &Frame) -> (&str, FrameKind) {
 }
 
 impl Profile {
+    /// A stack's frames down to the one that its weight is charged to. Every sleep ends in the scheduler, so it is
+    /// charged to the user code that went to sleep.
+    fn charged<'a>(&self, stack: &'a Stack) -> &'a [Arc<Frame>] {
+        let frames = stack.frames();
+        let sleeper = || frames.iter().rposition(|frame| matches!(frame.kind, FrameKind::User | FrameKind::Jit));
+        (self.event == Event::OffCpu).then(sleeper).flatten().map_or(frames, |last| &frames[..=last])
+    }
+
     /// Largest own share first.
     pub fn functions(&self) -> Vec<Function> {
         let mut sums = HashMap::new();
         for (index, (stack, weight)) in self.stacks.iter().enumerate() {
             let share = self.share(weight.amount);
-            for (depth, frame) in stack.frames().iter().rev().enumerate() {
+            for (depth, frame) in self.charged(stack).iter().rev().enumerate() {
                 if depth > 0 && matches!(frame.kind, FrameKind::Process | FrameKind::Marker) {
                     continue;
                 }
@@ -74,7 +82,9 @@ impl Profile {
         }
         let mut shares = HashMap::<_, (_, [f64; 2])>::new();
         for (side, profile) in [self, baseline].into_iter().enumerate() {
-            for (leaf, weight) in profile.stacks.iter().filter_map(|(stack, weight)| Some((stack.leaf()?, weight))) {
+            for (leaf, weight) in
+                profile.stacks.iter().filter_map(|(stack, weight)| Some((profile.charged(stack).last()?, weight)))
+            {
                 shares.entry(key(leaf)).or_insert((leaf, [0.0; 2])).1[side] += profile.share(weight.amount);
             }
         }

@@ -53,6 +53,10 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn names() -> &'static [&'static str] {
+        Self::VARIANTS
+    }
+
     /// Times are always sampled; counts only in a live profile.
     pub fn is_time(self) -> bool {
         matches!(self, Self::Cpu | Self::OffCpu)
@@ -207,6 +211,6 @@ impl Profile {
     /// The share of the weight whose outer callers are unknown.
     pub fn cut_short_share(&self) -> f64 {
         let cut = self.stacks.iter().filter(|(stack, _)| stack.is_cut_short());
-        cut.map(|(_, weight)| self.share(weight.amount)).sum()
+        self.share(cut.map(|(_, weight)| weight.amount).fold(0, u64::saturating_add))
     }
 }

@@ -73,9 +73,19 @@ impl Frame {
         Self::new(OTHER_STACKS, FrameKind::Marker, None)
     }
 
-    /// As one item of a folded stack, where a semicolon would start the next.
+    /// As one item of a folded stack, where `;` starts the next, `# ` a comment, and a last number is a weight.
     pub fn folded(&self) -> String {
-        self.name.replace(';', ":") + if self.kind == FrameKind::Kernel { KERNEL_SUFFIX } else { "" }
+        let mut name = self.name.trim().replace(';', ":").replace("# ", "#_");
+        if let Some((head, number)) = name.rsplit_once(' ')
+            && number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
+        {
+            name = format!("{head}_{number}");
+        }
+        if name.is_empty() {
+            "_".to_owned()
+        } else {
+            name + if self.kind == FrameKind::Kernel { KERNEL_SUFFIX } else { "" }
+        }
     }
 }
 

@@ -20,7 +20,7 @@ impl Write for Bounded {
 /// Without parameters, hashes and symbol versions, so that two builds of a function have one name.
 pub fn demangle(symbol: &[u8]) -> String {
     let symbol = String::from_utf8_lossy(symbol);
-    let symbol = symbol.split_once("@GLIBC").or(symbol.split_once("@@")).map_or(&*symbol, |(name, _version)| name);
+    let symbol = symbol.split_once("@@").or(symbol.split_once("@GLIBC")).map_or(&*symbol, |(name, _version)| name);
     let mut name = Bounded::default();
     let written = if !symbol.starts_with('_') {
         Err(fmt::Error)

@@ -1,6 +1,6 @@
 //! What the samplers tell the symbol thread.
 
-use boxtop_model::PartId;
+use boxtop_model::Syscall;
 use boxtop_model::profile::{Event, Weight};
 
 use super::maps::Mapping;
@@ -38,17 +38,18 @@ pub enum Happening {
     Seen(Observation),
 }
 
-/// Whose a stack is. perf knows nothing of parts, so the collector looks those up afterwards.
+/// Whose a stack is. perf knows only the process, so the collector looks its crew up afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
-    Part(PartId),
-    Thread { pid: u32, tid: u32 },
+    Crew(u32),
+    Process(u32),
 }
 
 pub struct Observation {
     pub owner: Owner,
     pub pid: u32,
     pub tid: u32,
+    /// The process's, or empty.
     pub name: ThreadName,
     pub event: Event,
     pub weight: Weight,
@@ -63,6 +64,8 @@ pub enum UserStack {
     Copied(Box<Registers>, Memory),
     /// Still to be read from the sleeping thread.
     Asleep(Box<Registers>),
+    /// Not worth reading: the syscall says enough.
+    Idle(Option<Syscall>),
 }
 
 impl Happening {
@@ -75,6 +78,7 @@ impl Happening {
                             UserStack::Addresses(addresses) => 8 * addresses.len(),
                             UserStack::Copied(_, memory) => size_of::<Registers>() + memory.bytes.len(),
                             UserStack::Asleep(_) => size_of::<Registers>(),
+                            UserStack::Idle(_) => 0,
                         }
                 }
                 Self::Mapped { mapping, .. } => mapping.path.as_os_str().len(),

@@ -28,9 +28,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use boxtop_model::PartId;
+use boxtop_model::blocked::{Blocker, Wait};
 use boxtop_model::profile::{Event, Stacks, Weight};
 use events::{Happening, Observation, Owner, UserStack};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use sampler::Sampler;
 pub use unwind::Registers;
 use worker::Worker;
@@ -47,148 +48,186 @@ const LIVE_PATIENCE: Duration = Duration::from_secs(1);
 /// The kernel function at an address.
 pub type KernelNames = Arc<dyn Fn(u64) -> Option<String> + Send + Sync>;
 
-/// A thread, as the timer or a scan found it.
+/// A thread, as the timer, a scan or a hook found it.
 #[derive(Clone, Copy, Debug)]
-pub struct Seen<'a> {
-    pub part: PartId,
+pub struct Thread {
+    /// What [`Collector::take`] will ask the part of.
+    pub crew: u32,
     pub pid: u32,
     pub tid: u32,
     pub name: [u8; 16],
-    pub weight_ns: u64,
-    /// Innermost first.
-    pub kernel: &'a [u64],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Change {
+    Forked { parent: u32 },
+    Execed,
+    Moved,
+    Exited,
 }
 
 pub struct Collector {
     worker: Worker,
     batch: Vec<Happening>,
-    live: Option<LiveProfile>,
+    live: Option<Live>,
+}
+
+struct Live {
+    profile: LiveProfile,
+    /// `None` for sleep, which the scans sample.
     sampler: Option<Sampler>,
-    is_sampling: bool,
-    /// The parts of the processes that ended in this interval and in the last.
-    exited: [FxHashMap<u32, PartId>; 2],
+    has_begun: bool,
+    /// By process.
+    crews: FxHashMap<u32, u32>,
+    ignored: FxHashSet<u32>,
 }
 
 impl Collector {
     pub fn start(options: &Options, kernel_names: KernelNames) -> Result<Self> {
-        let live = options.profile.clone();
-        let worker = Worker::start(live.is_some(), kernel_names)?;
-        let on_cpu = live.as_ref().filter(|live| live.event != Event::OffCpu);
-        let sampler = on_cpu.map(|live| Sampler::open(live.event, live.hz, worker.queue.clone())).transpose()?;
-        Ok(Self { worker, batch: Vec::new(), live, sampler, is_sampling: false, exited: Default::default() })
+        let worker = Worker::start(options.profile.is_some(), kernel_names)?;
+        let live = |profile: LiveProfile| {
+            let open = || Sampler::open(profile.event, profile.hz, worker.queue.clone());
+            let sampler = (profile.event != Event::OffCpu).then(open).transpose()?;
+            anyhow::Ok(Live {
+                profile,
+                sampler,
+                has_begun: false,
+                crews: FxHashMap::default(),
+                ignored: FxHashSet::default(),
+            })
+        };
+        Ok(Self { live: options.profile.clone().map(live).transpose()?, worker, batch: Vec::new() })
     }
 
     /// Whether [`Self::off_cpu`] should be told of every sleeping thread, with its kernel stack.
     pub fn wants_idle_threads(&self) -> bool {
-        self.live.as_ref().is_some_and(|live| live.event == Event::OffCpu)
+        self.live.as_ref().is_some_and(|live| live.sampler.is_none())
     }
 
-    /// `user` is the chain of frame pointers, innermost first.
-    pub fn on_cpu(&mut self, seen: Seen, user: &[u64]) {
-        if self.live.is_none() {
-            self.observe(seen, Event::Cpu, UserStack::Addresses(user.to_vec()));
+    /// Addresses come innermost first. Those of `user` are the chain of frame pointers.
+    pub fn on_cpu(&mut self, thread: Thread, weight_ns: u64, kernel: &[u64], user: &[u64]) {
+        match &mut self.live {
+            Some(live) => live.meet(thread),
+            None => self.observe(thread, Event::Cpu, weight_ns, kernel, UserStack::Addresses(user.to_vec())),
         }
     }
 
-    /// The instruction pointer is zero for a kernel thread.
-    pub fn off_cpu(&mut self, seen: Seen, registers: Registers) {
-        if self.live.is_some() && (!self.wants_idle_threads() || self.is_ignored(seen.part)) {
-            return;
+    /// `registers` is `None` for a kernel thread.
+    pub fn off_cpu(
+        &mut self,
+        thread: Thread,
+        weight_ns: u64,
+        kernel: &[u64],
+        registers: Option<Registers>,
+        blocker: Blocker,
+    ) {
+        if let Some(live) = &mut self.live {
+            live.meet(thread);
+            if live.sampler.is_some() || !live.has_begun || live.ignored.contains(&thread.pid) {
+                return;
+            }
         }
-        let user = match registers.ip() {
-            0 => UserStack::Addresses(Vec::new()),
-            _ if self.live.is_some() => UserStack::Asleep(registers.into()),
-            ip => UserStack::Addresses(vec![ip]),
+        let user = match (registers, self.live.is_some(), blocker.wait) {
+            (Some(registers), true, _) => UserStack::Asleep(registers.into()),
+            (Some(_), false, Wait::Idle) => UserStack::Idle(blocker.syscall),
+            (None, false, Wait::Idle) => return,
+            (registers, ..) => UserStack::Addresses(registers.iter().map(Registers::ip).collect()),
         };
-        self.observe(seen, Event::OffCpu, user);
+        self.observe(thread, Event::OffCpu, weight_ns, kernel, user);
+        // The stack must be read before the thread wakes.
+        if self.live.is_some() {
+            self.flush();
+        }
     }
 
-    fn observe(&mut self, Seen { part, pid, tid, name, weight_ns, kernel }: Seen, event: Event, user: UserStack) {
-        let (owner, weight, kernel) = (Owner::Part(part), Weight::one(weight_ns), kernel.to_vec());
+    fn observe(&mut self, thread: Thread, event: Event, weight_ns: u64, kernel: &[u64], user: UserStack) {
+        let Thread { crew, pid, tid, name } = thread;
+        let (owner, weight, kernel) = (Owner::Crew(crew), Weight::one(weight_ns), kernel.to_vec());
+        let name = if pid == tid { name } else { Default::default() };
         self.batch.push(Happening::Seen(Observation { owner, pid, tid, name, event, weight, kernel, user }));
     }
 
-    fn is_ignored(&self, part: PartId) -> bool {
-        self.live
-            .as_ref()
-            .is_some_and(|live| live.ignored.lock().unwrap_or_else(PoisonError::into_inner).contains(&part))
-    }
-
-    pub fn forked(&mut self, parent: u32, child: u32) {
-        self.note(Happening::Forked { parent, child });
-    }
-
-    pub fn execed(&mut self, pid: u32) {
-        self.note(Happening::Execed { pid });
-    }
-
-    pub fn exited(&mut self, pid: u32, part: PartId) {
-        self.note(Happening::Exited { pid });
-        if self.sampler.is_some() {
-            self.exited[0].insert(pid, part);
+    pub fn changed(&mut self, thread: Thread, change: Change) {
+        if let Some(live) = &mut self.live {
+            live.meet(thread);
+            // The sampler reports the rest itself, in order with its samples.
+            if live.sampler.is_some() {
+                return;
+            }
         }
+        let pid = thread.pid;
+        self.batch.push(match change {
+            Change::Execed => Happening::Execed { pid },
+            Change::Forked { parent } if thread.tid == pid => Happening::Forked { parent, child: pid },
+            Change::Exited if thread.tid == pid => Happening::Exited { pid },
+            _ => return,
+        });
     }
 
-    /// A live profile's sampler reports these itself, in order with its samples.
-    fn note(&mut self, happening: Happening) {
-        if self.sampler.is_none() {
-            self.batch.push(happening);
-        }
-    }
-
-    /// Passes on what it was told. The first call starts a live profile's sampler.
+    /// Passes on what it was told.
     pub fn flush(&mut self) {
-        if let Some(sampler) = &self.sampler
-            && !std::mem::replace(&mut self.is_sampling, true)
-        {
-            sampler.lock().enable();
-        }
         if !self.batch.is_empty() {
             self.worker.queue.push(self.batch.drain(..));
         }
     }
 
-    /// The stacks since the last call. `part_of` is given a process and one of its threads.
-    pub fn take(
-        &mut self,
-        part_of: impl Fn(u32, u32) -> Option<PartId>,
-        dropped: &mut BTreeMap<String, u64>,
-    ) -> Stacks {
+    /// The stacks since the last call. A live profile begins with the first.
+    pub fn take(&mut self, part_of: impl Fn(u32) -> Option<PartId>, dropped: &mut BTreeMap<String, u64>) -> Stacks {
         self.flush();
-        if let Some(sampler) = &self.sampler {
+        if let Some(sampler) = self.live.as_ref().and_then(|live| live.sampler.as_ref()) {
             sampler.lock().drain();
         }
         let results = self.worker.results(if self.live.is_some() { LIVE_PATIENCE } else { PATIENCE });
-        let (mut stacks, mut ignored, mut ownerless) = (Stacks::default(), Vec::new(), 0);
+        let (mut stacks, mut ownerless) = (Stacks::default(), 0);
         for ((owner, event, stack), weight) in results.stacks {
-            let part = match owner {
-                Owner::Part(part) => Some(part),
-                Owner::Thread { pid, tid } => {
-                    let part =
-                        part_of(pid, tid).or_else(|| self.exited.iter().find_map(|parts| parts.get(&pid).copied()));
-                    ignored.extend(part.filter(|part| self.is_ignored(*part)).map(|_| (tid, pid)));
-                    part
-                }
+            let crew = match owner {
+                Owner::Crew(crew) => Some(crew),
+                Owner::Process(pid) => self.live.as_ref().and_then(|live| live.crews.get(&pid).copied()),
             };
-            match part {
+            match crew.and_then(&part_of) {
                 Some(part) => stacks.add(part, event, stack, weight),
                 None => ownerless += weight.samples,
             }
         }
-        if let Some(sampler) = &self.sampler {
-            let mut rings = sampler.lock();
-            rings.ignored.extend(ignored);
-            rings.ignored.retain(|tid, pid| part_of(*pid, *tid).is_some_and(|part| self.is_ignored(part)));
-        }
-        self.exited = [FxHashMap::default(), std::mem::take(&mut self.exited[0])];
         let drops =
             [("stacks", results.lost), ("stacks_over_budget", results.skipped), ("stacks_of_no_workload", ownerless)];
         for (reason, count) in drops.into_iter().filter(|(_, count)| *count > 0) {
             *dropped.entry(reason.to_owned()).or_default() += count;
         }
-        if self.live.is_none() {
-            stacks.shrink(MAX_STACKS);
+        match &mut self.live {
+            Some(live) => live.end_interval(part_of),
+            None => stacks.shrink(MAX_STACKS),
         }
         stacks
+    }
+}
+
+impl Live {
+    fn meet(&mut self, thread: Thread) {
+        // It has moved, or its number has gone to another process.
+        if self.crews.insert(thread.pid, thread.crew) != Some(thread.crew)
+            && self.ignored.remove(&thread.pid)
+            && let Some(sampler) = &self.sampler
+        {
+            sampler.lock().ignored.remove(&thread.pid);
+        }
+    }
+
+    fn end_interval(&mut self, part_of: impl Fn(u32) -> Option<PartId>) {
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        let parts = self.profile.ignored.lock().unwrap_or_else(PoisonError::into_inner);
+        self.ignored.clear();
+        self.crews.retain(|pid, crew| {
+            let part = part_of(*crew);
+            self.ignored.extend(part.filter(|part| parts.contains(part)).map(|_| *pid));
+            is_first || part.is_some()
+        });
+        if let Some(sampler) = &self.sampler {
+            let mut rings = sampler.lock();
+            rings.ignored.clone_from(&self.ignored);
+            if is_first {
+                rings.enable();
+            }
+        }
     }
 }

@@ -37,7 +37,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// `None` for a record of no use, such as a sample of a thread that is not `wanted`.
+/// `None` for a record of no use, such as a sample of a process that is not `wanted`.
 pub fn parse(record: &[u8], event: Event, wanted: impl Fn(u32) -> bool) -> Option<Record> {
     let mut fields = Fields(record);
     let kind = fields.u32()?;
@@ -78,7 +78,7 @@ pub fn parse(record: &[u8], event: Event, wanted: impl Fn(u32) -> bool) -> Optio
 
 fn sample(mut fields: Fields, event: Event, wanted: impl Fn(u32) -> bool) -> Option<Record> {
     let (pid, tid, time, period) = (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
-    if pid == 0 || !wanted(tid) {
+    if pid == 0 || !wanted(pid) {
         return None;
     }
     let (mut kernel, mut by_frame_pointers, mut context) = (Vec::new(), Vec::new(), 0);
@@ -101,7 +101,7 @@ fn sample(mut fields: Fields, event: Event, wanted: impl Fn(u32) -> bool) -> Opt
     } else {
         UserStack::Addresses(by_frame_pointers)
     };
-    let (owner, name, weight) = (Owner::Thread { pid, tid }, ThreadName::default(), Weight::one(period));
+    let (owner, name, weight) = (Owner::Process(pid), ThreadName::default(), Weight::one(period));
     let happening = Happening::Seen(Observation { owner, pid, tid, name, event, weight, kernel, user });
     Some(Record { time, happening, lost: 0 })
 }

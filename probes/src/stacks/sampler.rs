@@ -7,7 +7,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use boxtop_model::profile::Event;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::records::{self, Record, SAMPLE_TYPE};
@@ -33,8 +33,8 @@ pub struct Rings {
     queue: Arc<Queue>,
     /// Records newer than the last drain's start. Another CPU's earlier ones may still come.
     held: Vec<Record>,
-    /// The process of each thread whose samples are not wanted.
-    pub ignored: FxHashMap<u32, u32>,
+    /// Processes whose samples are not wanted.
+    pub ignored: FxHashSet<u32>,
 }
 
 fn attributes(event: Event, hz: u32) -> perf_event_attr {
@@ -107,7 +107,7 @@ impl Sampler {
         ensure!(!rings.is_empty(), "cannot sample {event}: no CPU has a counter for it");
 
         let rings =
-            Arc::new(Mutex::new(Rings { rings, event, queue, held: Vec::new(), ignored: FxHashMap::default() }));
+            Arc::new(Mutex::new(Rings { rings, event, queue, held: Vec::new(), ignored: FxHashSet::default() }));
         let while_open = Arc::downgrade(&rings);
         thread::Builder::new().name("boxtop-profile".into()).spawn(move || {
             while let Some(()) = while_open.upgrade().map(|rings| Self(rings).lock().drain()) {
@@ -132,7 +132,7 @@ impl Rings {
         let earlier = self.held.len();
         for ring in &mut self.rings {
             ring.drain(|record| {
-                self.held.extend(records::parse(record, self.event, |tid| !self.ignored.contains_key(&tid)))
+                self.held.extend(records::parse(record, self.event, |pid| !self.ignored.contains(&pid)))
             });
         }
         // perf's clock is the host's, and ours may be a time namespace's: nothing is held twice.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use boxtop_model::Syscall;
 use boxtop_model::profile::{Event, Frame, FrameKind, Stack, Weight};
 use rustc_hash::FxHashMap;
 
@@ -11,7 +12,7 @@ use super::KernelNames;
 use super::access::Access;
 use super::allowance::Allowance;
 use super::events::{Happening, Observation, Owner, UserStack};
-use super::library::{Library, Reader};
+use super::library::{Library, Reader, Site};
 use super::process::{Process, name_frame};
 use super::walk::{Walk, Walker, starts_a_thread};
 use super::watch::Watch;
@@ -43,6 +44,7 @@ pub struct Symbolizer {
     processes: FxHashMap<u32, Process>,
     kernel_names: KernelNames,
     kernel_frames: FxHashMap<u64, Arc<Frame>>,
+    idle_frames: FxHashMap<Option<Syscall>, Arc<Frame>>,
     /// The stack last found at a process's instruction and stack pointer, for a sleep that ends before it is read.
     sleeps: FxHashMap<(u32, u64, u64), Walk>,
     /// Stacks that a sample still holds, so that the next shares them.
@@ -59,6 +61,7 @@ impl Symbolizer {
             processes: FxHashMap::default(),
             kernel_names,
             kernel_frames: FxHashMap::default(),
+            idle_frames: FxHashMap::default(),
             sleeps: FxHashMap::default(),
             interned: HashSet::new(),
             cut_short: Frame::cut_short(),
@@ -126,6 +129,7 @@ impl Symbolizer {
         let addresses = match &user {
             UserStack::Addresses(addresses) => &addresses[..],
             UserStack::Copied(registers, _) | UserStack::Asleep(registers) => &[registers.ip()],
+            UserStack::Idle(_) => &[],
         };
         let process = self.process(pid, now);
         process.last_seen = now;
@@ -153,6 +157,12 @@ impl Symbolizer {
         let mut walker = Walker { library: &mut self.library, process, reader, now };
         let walk = match user {
             UserStack::Addresses(addresses) => walker.by_addresses(&addresses),
+            UserStack::Idle(syscall) => {
+                let name = || syscall.map_or("[asleep]".to_owned(), |syscall| format!("[asleep in {syscall}]"));
+                let frame =
+                    self.idle_frames.entry(syscall).or_insert_with(|| Frame::new(name(), FrameKind::Kernel, None));
+                Walk { sites: vec![Site::Named(frame.clone())], reached_the_end: false }
+            }
             UserStack::Copied(registers, memory) => walker.by_tables(*registers, &memory),
             UserStack::Asleep(registers) => {
                 let place = (pid, registers.ip(), registers.sp());

@@ -17,13 +17,8 @@ pub struct Watch {
     reading: Mutex<Option<(Owner, Instant)>>,
 }
 
-fn whole_process(owner: Owner) -> Owner {
-    if let Owner::Thread { pid, .. } = owner { Owner::Thread { pid, tid: pid } } else { owner }
-}
-
 impl Watch {
     pub fn during<T>(&self, owner: Owner, read: impl FnOnce() -> Option<T>) -> Option<T> {
-        let owner = whole_process(owner);
         if self.shunned.len() >= MAX_SHUNNED || self.shunned.contains(&owner) {
             return None;
         }
@@ -48,13 +43,11 @@ impl Watch {
 
 #[cfg(test)]
 mod tests {
-    use boxtop_model::PartId;
-
     use super::*;
 
     #[test]
     fn only_the_owner_of_a_stuck_read_is_shunned() {
-        let (watch, [slow, other]) = (Watch::default(), [1, 2].map(|id| Owner::Part(PartId(id))));
+        let (watch, [slow, other]) = (Watch::default(), [1, 2].map(Owner::Crew));
         let much_later = Instant::now() + 100 * PATIENCE;
         assert!(watch.during(slow, || watch.successor(false, Instant::now())).is_none());
         assert!(watch.successor(false, much_later).is_none());
