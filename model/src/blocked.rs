@@ -42,26 +42,66 @@ pub struct Sleep {
     /// The syscall's first argument is a descriptor for the same file as its stdout or stderr.
     pub on_output: bool,
     /// What its kernel stack passes through; read only for uninterruptible sleep.
-    pub through: Vec<Subsystem>,
+    pub through: Option<Subsystem>,
 }
+
+const WRITES: &[&str] = &["write", "writev", "pwritev2", "sendto", "sendmsg", "sendfile", "sendfile64", "vmsplice"];
+/// These sleep only for a file system, even if it is one, like FUSE, that lets signals in.
+const ON_FILES: &[&str] = &[
+    "fsync",
+    "fdatasync",
+    "sync",
+    "syncfs",
+    "msync",
+    "sync_file_range",
+    "pread64",
+    "pwrite64",
+    "getdents64",
+    "stat",
+    "lstat",
+    "statx",
+    "newfstatat",
+    "fstatat",
+];
 
 impl Sleep {
     pub fn blocker(&self) -> Blocker {
         let name = self.syscall.and_then(Syscall::known_name).unwrap_or_default();
-        let wait = if self.in_memstall || self.through.contains(&Subsystem::Reclaim) {
-            Wait::Memory
-        } else if self.through.contains(&Subsystem::CopyUp) {
-            Wait::CopyUp
-        } else if self.in_iowait || self.through.contains(&Subsystem::Storage) {
-            Wait::Storage
-        } else if self.on_output && matches!(name, "write" | "writev" | "sendto" | "sendmsg" | "sendfile" | "vmsplice")
-        {
-            Wait::Output
-        } else if self.uninterruptible && !matches!(name, "vfork" | "clone" | "clone3") {
-            Wait::Kernel
-        } else {
-            Wait::Idle
+        let wait = match self.through {
+            _ if self.in_memstall => Wait::Memory,
+            Some(Subsystem::Reclaim) => Wait::Memory,
+            Some(Subsystem::CopyUp) => Wait::CopyUp,
+            // io_uring calls any wait with a request pending iowait, an idle server's accept included.
+            _ if name == "io_uring_enter" && !self.uninterruptible => Wait::Idle,
+            Some(Subsystem::Storage) => Wait::Storage,
+            _ if self.in_iowait || ON_FILES.contains(&name) => Wait::Storage,
+            _ if self.on_output && WRITES.contains(&name) => Wait::Output,
+            // A parent waits so for its vfork child.
+            _ if self.uninterruptible && !matches!(name, "vfork" | "clone" | "clone3") => Wait::Kernel,
+            _ => Wait::Idle,
         };
         Blocker { wait, syscall: self.syscall }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::syscall::Abi;
+
+    fn wait(name: &str, sleep: Sleep) -> Wait {
+        Sleep { syscall: Syscall::named(Abi::X86_64, name), ..sleep }.blocker().wait
+    }
+
+    #[test]
+    fn iowait_is_storage_except_in_an_idle_ring() {
+        let in_iowait = Sleep { in_iowait: true, ..Sleep::default() };
+        assert_eq!([wait("read", in_iowait.clone()), wait("io_uring_enter", in_iowait)], [Wait::Storage, Wait::Idle]);
+    }
+
+    #[test]
+    fn reading_the_terminal_that_it_also_writes_is_idle() {
+        let on_output = Sleep { on_output: true, ..Sleep::default() };
+        assert_eq!([wait("writev", on_output.clone()), wait("read", on_output)], [Wait::Output, Wait::Idle]);
     }
 }

@@ -4,14 +4,12 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use crate::compare::{Side, quotient, sum};
-use crate::ledger::{Line, Neighbour};
+use crate::ledger::{FEWEST_SAMPLES, Line, Neighbour};
 use crate::syscall_table::SyscallRow;
 use crate::text::{Unit, count, percent};
 use crate::usage::Subsystem;
 use crate::{Activity, Figure, Key, Source, Workload};
 
-/// Fewer samples than this can be one hiccup, however few there were in all.
-const FEWEST_SAMPLES: f64 = 3.0;
 const LISTED: usize = 3;
 
 pub(super) struct Case<'a> {
@@ -141,7 +139,9 @@ impl<'a> Case<'a> {
     /// The CPU time that this many of its samples stand for.
     pub fn sampled(&self, hits: f64) -> Figure {
         match Figure::proportion(hits.round() as u64, self.workload.usage.samples()).times(self.cpu()) {
-            Figure::Estimate { value, high, .. } if hits < FEWEST_SAMPLES => Figure::Estimate { value, low: 0.0, high },
+            Figure::Estimate { value, high, .. } if hits < FEWEST_SAMPLES as f64 => {
+                Figure::Estimate { value, low: 0.0, high }
+            }
             Figure::Missing(_) => Figure::Exact(0.0),
             figure => figure,
         }

@@ -12,6 +12,8 @@ use crate::{Activity, Figure, Key, Workload};
 
 /// Less non-idle thread time than this is housekeeping.
 pub const IDLE_CORES: f64 = 0.02;
+/// Fewer samples than this can be one hiccup, however few there were in all.
+pub(crate) const FEWEST_SAMPLES: u64 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]

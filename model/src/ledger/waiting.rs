@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Line;
+use super::{FEWEST_SAMPLES, Line};
 use crate::blocked::{Blocker, Wait};
 use crate::compare::sum;
 use crate::figure::Z_95;
@@ -122,12 +122,18 @@ impl Workload {
         sum(self.sleeps().filter(|(blocker, _)| wanted(*blocker)).map(|(_, cores)| cores))
     }
 
+    /// How long threads slept is exact. On what is told by the scans that saw them, idle sleep included.
     fn sleeps(&self) -> impl Iterator<Item = (Blocker, Figure)> {
-        self.usage.range(Key::BlockedNs(Blocker::FIRST)..=Key::BlockedNs(Blocker::LAST)).filter_map(|(key, ns)| {
+        let of = |key: fn(Blocker) -> Key| self.usage.range(key(Blocker::FIRST)..=key(Blocker::LAST));
+        let sightings: u64 = of(Key::BlockedSeen).map(|(_, count)| count).sum();
+        of(Key::BlockedNs).filter_map(move |(key, ns)| {
             let Key::BlockedNs(blocker) = key else { return None };
-            let cores = seconds(ns) / self.span.seconds();
-            let seen = self.usage.get(Key::BlockedSeen(blocker)).max(1) as f64;
-            (blocker.wait != Wait::Idle).then(|| (blocker, Figure::around(cores, Z_95 * cores / seen.sqrt())))
+            let (cores, seen) = (seconds(ns) / self.span.seconds(), self.usage.get(Key::BlockedSeen(blocker)));
+            let figure = || match seen {
+                0..FEWEST_SAMPLES => Figure::around(cores, Z_95 * cores),
+                _ => Figure::proportion(seen, sightings).times(cores * sightings as f64 / seen as f64),
+            };
+            (blocker.wait != Wait::Idle).then(|| (blocker, figure()))
         })
     }
 

@@ -15,8 +15,6 @@ use crate::units;
 
 /// Five seconds at this rate give a busy thread's shares to within 3 points.
 const SAMPLE_HZ: u32 = 199;
-/// What the added samples take of a CPU in a VM, where they cost most.
-const ADDED_BUDGET: f64 = 0.0075;
 const SCAN_SHARE: f64 = 0.03;
 /// Enough intervals to show how a workload swings; more would only hold memory.
 const MOST_INTERVALS: u32 = 60;
@@ -48,7 +46,7 @@ impl SidesArgs {
         let past = self.compares_with_past().then(|| present.remove(baseline));
 
         let options = self.options(&present);
-        let measuring = self.source.measure(options.clone(), self.duration);
+        let measuring = self.source.measure_targets(&present, options.clone(), self.duration);
         let (samples, rates) = self.work.count_during(targets, measuring).await?;
         let earlier = self.earlier.measure(&self.source, &options, &samples)?;
         let mut sides = resolve(&present, samples)?;
@@ -68,7 +66,6 @@ impl SidesArgs {
         Options {
             sample_hz: SAMPLE_HZ,
             scan_share: SCAN_SHARE,
-            budget: options.budget + ADDED_BUDGET,
             interval: options.interval.max(self.duration / MOST_INTERVALS),
             ..options
         }
