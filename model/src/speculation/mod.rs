@@ -49,7 +49,7 @@ pub struct Modes {
 }
 
 impl Modes {
-    fn ssbd(self) -> Mode {
+    pub fn ssbd(self) -> Mode {
         match self.store_bypass {
             StoreBypass::NotAffected | StoreBypass::Off => Mode::Off,
             StoreBypass::Prctl | StoreBypass::Seccomp => Mode::Conditional,

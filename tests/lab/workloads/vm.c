@@ -1,19 +1,19 @@
 // A KVM guest that makes a known number of exits: vm cpuid|halt|io|spin [COUNT] [--wait]
 //
-// Without COUNT it runs until it is killed. After each halt it rests for 2 ms. Its last act is one more I/O exit.
+// Without COUNT it runs until it is killed. Its last act is one more I/O exit. On x86 it rests for 2 ms after each
+// halt. On arm64 `cpuid` is a hypercall that asks for a version, I/O is memory-mapped, and nothing ends a halt.
 // With --wait it prints "ready" once the VM exists, and reads a line before it runs.
-#include <stdio.h>
-#include <stdlib.h>
-
-#ifdef __x86_64__
 #include <fcntl.h>
 #include <linux/kvm.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MEMORY = 0x1000, DONE_PORT = 0xf4 };
+enum { MEMORY = 0x10000, DONE_PORT = 0xf4 };
 
 static long need(long result, const char *what)
 {
@@ -23,6 +23,8 @@ static long need(long result, const char *what)
 	}
 	return result;
 }
+
+#ifdef __x86_64__
 
 // Real-mode code that repeats one instruction %esi times, reports, and starts again.
 static void assemble(unsigned char *code, const char *mode)
@@ -38,6 +40,58 @@ static void assemble(unsigned char *code, const char *mode)
 	memcpy(code + length, loop, sizeof(loop));
 }
 
+static void reset(int vm, int cpu, unsigned long count)
+{
+	(void)vm;
+	struct kvm_sregs segments;
+	need(ioctl(cpu, KVM_GET_SREGS, &segments), "read segments");
+	segments.cs.base = segments.cs.selector = 0;
+	need(ioctl(cpu, KVM_SET_SREGS, &segments), "set segments");
+	struct kvm_regs registers = { .rflags = 2, .rsi = count };
+	need(ioctl(cpu, KVM_SET_REGS, &registers), "set registers");
+}
+
+static int is_done(const struct kvm_run *run)
+{
+	need(run->exit_reason == KVM_EXIT_IO ? 0 : -1, "an unexpected exit");
+	return run->io.port == DONE_PORT;
+}
+
+#else
+
+// Repeats one instruction x5 times, reports, and starts again. x6 points just past its memory.
+static void assemble(unsigned char *code, const char *mode)
+{
+	unsigned body = !strcmp(mode, "cpuid") ? 0xd4000002 : // hvc #0
+			!strcmp(mode, "halt")  ? 0xd503207f : // wfi
+			!strcmp(mode, "io")    ? 0x390000c0 : // strb w0, [x6]
+						 0xd503201f; // nop
+	// mov w0, #PSCI_VERSION; body; subs x5, x5, #1; b.ne start; strb w0, [x6, #DONE_PORT]; b start
+	unsigned loop[] = { 0x52b08000, body, 0xf10004a5, 0x54ffffa1, 0x390000c0 | DONE_PORT << 10, 0x17fffffb };
+	memcpy(code, loop, sizeof(loop));
+}
+
+static void reset(int vm, int cpu, unsigned long count)
+{
+	struct kvm_vcpu_init kind;
+	need(ioctl(vm, KVM_ARM_PREFERRED_TARGET, &kind), "ask for the kind of vCPU");
+	need(ioctl(cpu, KVM_ARM_VCPU_INIT, &kind), "reset the vCPU");
+	unsigned long values[] = { count, MEMORY };
+	for (int index = 0; index < 2; index++) {
+		struct kvm_one_reg one = { KVM_REG_ARM64 | KVM_REG_SIZE_U64 | KVM_REG_ARM_CORE, (unsigned long)&values[index] };
+		one.id |= KVM_REG_ARM_CORE_REG(regs.regs[5]) + 2 * index;
+		need(ioctl(cpu, KVM_SET_ONE_REG, &one), "set a register");
+	}
+}
+
+static int is_done(const struct kvm_run *run)
+{
+	need(run->exit_reason == KVM_EXIT_MMIO ? 0 : -1, "an unexpected exit");
+	return run->mmio.phys_addr == MEMORY + DONE_PORT;
+}
+
+#endif
+
 int main(int argc, char **argv)
 {
 	need(argc > 1 ? 0 : -1, "vm: no mode");
@@ -52,12 +106,7 @@ int main(int argc, char **argv)
 	int cpu = need(ioctl(vm, KVM_CREATE_VCPU, 0), "create a vCPU");
 	size_t size = need(ioctl(kvm, KVM_GET_VCPU_MMAP_SIZE, 0), "size of the vCPU");
 	struct kvm_run *run = (void *)need((long)mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, cpu, 0), "mmap");
-	struct kvm_sregs segments;
-	need(ioctl(cpu, KVM_GET_SREGS, &segments), "read segments");
-	segments.cs.base = segments.cs.selector = 0;
-	need(ioctl(cpu, KVM_SET_SREGS, &segments), "set segments");
-	struct kvm_regs registers = { .rflags = 2, .rsi = count };
-	need(ioctl(cpu, KVM_SET_REGS, &registers), "set registers");
+	reset(vm, cpu, count);
 
 	if (!strcmp(argv[argc - 1], "--wait")) {
 		puts("ready");
@@ -68,16 +117,7 @@ int main(int argc, char **argv)
 		need(ioctl(cpu, KVM_RUN, 0), "run");
 		if (run->exit_reason == KVM_EXIT_HLT)
 			usleep(2000);
-		else if (run->exit_reason != KVM_EXIT_IO)
-			need(-1, "an unexpected exit");
-		else if (run->io.port == DONE_PORT && count)
+		else if (is_done(run) && count)
 			return 0;
 	}
 }
-#else
-int main(void)
-{
-	fputs("vm: only for x86-64\n", stderr);
-	return 2;
-}
-#endif
