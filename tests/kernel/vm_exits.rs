@@ -1,0 +1,79 @@
+//! A real nested guest that makes a known number of exits.
+
+use std::process::Command;
+
+use boxtop_lab::*;
+
+fn vm(cgroup: &Cgroup, arguments: &str) -> Process {
+    cgroup.spawn(Command::new(workload("vm")).args(arguments.split(' ')))
+}
+
+fn exits<'a>(report: &'a Report, cgroup: &Cgroup, reason: &str) -> Option<&'a Value> {
+    report.by_cgroup(cgroup.path())?["vm_exits"].as_array()?.iter().find(|exit| exit["reason"] == reason)
+}
+
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn hypercalls_device_accesses_and_halts_are_counted_by_cgroup() {
+    if !is_guest() {
+        skip!("it runs only in a guest with KVM");
+    }
+    let mut export = Export::start("--exact --interval 200ms");
+    let [asking, resting, writing] = ["asking", "resting", "writing"].map(Cgroup::new);
+    for mut guest in [vm(&asking, "cpuid 2000"), vm(&writing, "io 300")] {
+        guest.finish().success();
+    }
+    let reports = export.catch_up();
+    let count = |cgroup, reason| -> u64 {
+        reports.iter().filter_map(|report| exits(report, cgroup, reason)?["exits"].as_u64()).sum()
+    };
+    let counts = [&asking, &writing].map(|cgroup| ["hvc64", "dabt_low"].map(|reason| count(cgroup, reason)));
+    assert_eq!(counts, [[2000, 1], [0, 301]]);
+
+    let _halted = vm(&resting, "halt");
+    assert_eq!(export.find("a halt", |report| exits(report, &resting, "wfx").cloned())["halt"], true);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn exits_are_counted_by_cgroup_and_reason_once_kvm_is_loaded() {
+    if crate::expected("KVM").is_none() {
+        skip!("it loads KVM, and so runs only in a guest with SVM");
+    }
+    let mut export = Export::start("--exact --interval 200ms");
+    assert!(export.first["unavailable"]["vm_exits_per_s"].as_str().unwrap().contains("KVM"));
+    run(Command::new("load-kvm")).success();
+    export.find("KVM", |report| report["unavailable"]["vm_exits_per_s"].is_null().then_some(()));
+
+    let [asking, resting, writing] = ["asking", "resting", "writing"].map(Cgroup::new);
+    for mut guest in [vm(&asking, "cpuid 2000"), vm(&resting, "halt 50"), vm(&writing, "io 300")] {
+        guest.finish().success();
+    }
+    let reports = export.catch_up();
+    let sum = |cgroup, reason, amount: fn(&Value) -> f64| -> f64 {
+        reports.iter().filter_map(|report| exits(report, cgroup, reason)).map(amount).sum()
+    };
+    let count = |cgroup, reason| sum(cgroup, reason, |exit| exit["exits"].as_f64().unwrap());
+    let counts = [&asking, &resting, &writing].map(|cgroup| ["cpuid", "hlt", "io"].map(|reason| count(cgroup, reason)));
+    assert_eq!(counts, [[2000.0, 0.0, 1.0], [0.0, 50.0, 1.0], [0.0, 0.0, 301.0]]);
+
+    // It rests 2 ms after each halt. That is the halt's time, and no part of the rate of exits.
+    let halted_ns = sum(&resting, "hlt", |exit| exit["exits"].as_f64().unwrap() * exit["mean_ns"].as_f64().unwrap());
+    assert!(halted_ns >= 50.0 * 2e6, "{halted_ns}");
+    for report in reports.iter().filter(|report| exits(report, &resting, "hlt").is_some()) {
+        let listed = report.by_cgroup(resting.path()).unwrap()["vm_exits"].as_array().unwrap();
+        assert!(listed.iter().all(|exit| exit["halt"] == (exit["reason"] == "hlt")), "{listed:?}");
+        let others = listed.iter().filter(|exit| exit["halt"] == false).map(|exit| exit["exits"].as_f64().unwrap());
+        assert!((report.amount(resting.path(), "vm_exits_per_s") - others.sum::<f64>()).abs() < 0.01, "{listed:?}");
+    }
+    drop(export);
+
+    // Under the default budget a storm of exits is traced in windows, and is still in the ledger.
+    let mut export = Export::start("--interval 500ms");
+    let _storm = vm(&asking, "cpuid");
+    export.find("an estimated storm of exits", |report| {
+        let row = report.by_cgroup(asking.path())?;
+        let is_estimated = exits(report, &asking, "cpuid")?["estimated"]["per_s"].is_array();
+        (is_estimated && row["kind"] == "vm" && row["ledger"]["vm_exits"].as_f64()? > 0.0).then_some(())
+    });
+}
