@@ -1,6 +1,7 @@
 //! What to measure, and what it may cost.
 
 use std::collections::HashSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -35,8 +36,16 @@ pub struct LiveProfile {
     pub event: Event,
     /// Samples a second on each CPU.
     pub hz: u32,
-    /// Parts whose stacks are not wanted. The caller fills this in as it learns them.
-    pub ignored: Arc<Mutex<HashSet<PartId>>>,
+    pub focus: Arc<Focus>,
+}
+
+/// What a live profile and its caller tell each other. The first interval has no stacks: it shows what there is.
+#[derive(Debug, Default)]
+pub struct Focus {
+    /// Parts whose stacks are not wanted. The caller sets this after each sample.
+    pub ignored: Mutex<Option<HashSet<PartId>>>,
+    /// Stacks were still being named when the last sample was made, and will come with a later one.
+    pub is_behind: AtomicBool,
 }
 
 impl Default for Options {

@@ -28,7 +28,8 @@ impl StackFeed {
     pub fn start(options: &Options, kernel: Arc<KernelSymbols>) -> Result<Self> {
         let kernel = Arc::new(Mutex::new(kernel));
         let current = kernel.clone();
-        let name = move |address| current.lock().unwrap_or_else(PoisonError::into_inner).name(address).map(str::to_owned);
+        let name =
+            move |address| current.lock().unwrap_or_else(PoisonError::into_inner).name(address).map(str::to_owned);
         Ok(Self { collector: Collector::start(options, Arc::new(name))?, kernel })
     }
 

@@ -8,6 +8,8 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
 use object::{NativeEndian, Pod, pod};
 
+use crate::records::until_nul;
+
 const ENDIAN: NativeEndian = NativeEndian;
 const MAX_HEADERS: usize = 512;
 const MAX_NOTE_BYTES: u64 = 1024;
@@ -232,8 +234,4 @@ pub fn last_at_most(count: u64, wanted: u64, key: impl Fn(u64) -> Option<u64>) -
 
 fn whole_items<T: Pod>(bytes: &[u8]) -> &[T] {
     pod::slice_from_bytes(bytes, bytes.len() / size_of::<T>()).map_or(&[], |(items, _)| items)
-}
-
-pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
 }

@@ -1,7 +1,7 @@
 //! What the samplers tell the symbol thread.
 
-use boxtop_model::Syscall;
 use boxtop_model::profile::{Event, Weight};
+use boxtop_model::{PartId, Syscall};
 
 use super::maps::Mapping;
 use super::unwind::{Memory, Registers};
@@ -38,11 +38,12 @@ pub enum Happening {
     Seen(Observation),
 }
 
-/// Whose a stack is. perf knows only the process, so the collector looks its crew up afterwards.
+/// Whose a stack is. perf knows only the process, so the collector looks its part up afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     Crew(u32),
     Process(u32),
+    Part(PartId),
 }
 
 pub struct Observation {

@@ -8,6 +8,7 @@ mod elf;
 mod events;
 mod go;
 mod library;
+mod live;
 mod maps;
 mod names;
 mod perf_map;
@@ -23,7 +24,8 @@ mod watch;
 mod worker;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -31,8 +33,7 @@ use boxtop_model::PartId;
 use boxtop_model::blocked::{Blocker, Wait};
 use boxtop_model::profile::{Event, Stacks, Weight};
 use events::{Happening, Observation, Owner, UserStack};
-use rustc_hash::{FxHashMap, FxHashSet};
-use sampler::Sampler;
+use live::Live;
 pub use unwind::Registers;
 use worker::Worker;
 
@@ -43,7 +44,7 @@ pub use crate::options::LiveProfile;
 const MAX_STACKS: usize = 4096;
 /// How long [`Collector::take`] waits for names. What comes later goes into the next sample.
 const PATIENCE: Duration = Duration::from_millis(30);
-const LIVE_PATIENCE: Duration = Duration::from_secs(1);
+const LIVE_PATIENCE: Duration = Duration::from_millis(100);
 
 /// The kernel function at an address.
 pub type KernelNames = Arc<dyn Fn(u64) -> Option<String> + Send + Sync>;
@@ -72,31 +73,10 @@ pub struct Collector {
     live: Option<Live>,
 }
 
-struct Live {
-    profile: LiveProfile,
-    /// `None` for sleep, which the scans sample.
-    sampler: Option<Sampler>,
-    has_begun: bool,
-    /// By process.
-    crews: FxHashMap<u32, u32>,
-    ignored: FxHashSet<u32>,
-}
-
 impl Collector {
     pub fn start(options: &Options, kernel_names: KernelNames) -> Result<Self> {
-        let worker = Worker::start(options.profile.is_some(), kernel_names)?;
-        let live = |profile: LiveProfile| {
-            let open = || Sampler::open(profile.event, profile.hz, worker.queue.clone());
-            let sampler = (profile.event != Event::OffCpu).then(open).transpose()?;
-            anyhow::Ok(Live {
-                profile,
-                sampler,
-                has_begun: false,
-                crews: FxHashMap::default(),
-                ignored: FxHashSet::default(),
-            })
-        };
-        Ok(Self { live: options.profile.clone().map(live).transpose()?, worker, batch: Vec::new() })
+        let live = options.profile.clone().map(Live::start).transpose()?;
+        Ok(Self { worker: Worker::start(live.is_some(), kernel_names)?, batch: Vec::new(), live })
     }
 
     /// Whether [`Self::off_cpu`] should be told of every sleeping thread, with its kernel stack.
@@ -123,7 +103,7 @@ impl Collector {
     ) {
         if let Some(live) = &mut self.live {
             live.meet(thread);
-            if live.sampler.is_some() || !live.has_begun || live.ignored.contains(&thread.pid) {
+            if live.sampler.is_some() || !live.wants(thread.pid) {
                 return;
             }
         }
@@ -171,63 +151,35 @@ impl Collector {
         }
     }
 
-    /// The stacks since the last call. A live profile begins with the first.
+    /// The stacks since the last call. The first call marks the beginning.
     pub fn take(&mut self, part_of: impl Fn(u32) -> Option<PartId>, dropped: &mut BTreeMap<String, u64>) -> Stacks {
         self.flush();
-        if let Some(sampler) = self.live.as_ref().and_then(|live| live.sampler.as_ref()) {
-            sampler.lock().drain();
-        }
+        let overrun = self.live.as_mut().map_or(0, |live| live.end_interval(&part_of, &self.worker.queue));
         let results = self.worker.results(if self.live.is_some() { LIVE_PATIENCE } else { PATIENCE });
         let (mut stacks, mut ownerless) = (Stacks::default(), 0);
         for ((owner, event, stack), weight) in results.stacks {
-            let crew = match owner {
-                Owner::Crew(crew) => Some(crew),
-                Owner::Process(pid) => self.live.as_ref().and_then(|live| live.crews.get(&pid).copied()),
+            let part = match owner {
+                Owner::Crew(crew) => part_of(crew),
+                Owner::Process(pid) => self.live.as_ref().and_then(|live| live.part_of(pid)),
+                Owner::Part(part) => Some(part),
             };
-            match crew.and_then(&part_of) {
+            match part {
                 Some(part) => stacks.add(part, event, stack, weight),
                 None => ownerless += weight.samples,
             }
         }
-        let drops =
-            [("stacks", results.lost), ("stacks_over_budget", results.skipped), ("stacks_of_no_workload", ownerless)];
+        let drops = [
+            ("stacks", results.lost + overrun),
+            ("stacks_over_budget", results.skipped),
+            ("stacks_of_no_workload", ownerless),
+        ];
         for (reason, count) in drops.into_iter().filter(|(_, count)| *count > 0) {
             *dropped.entry(reason.to_owned()).or_default() += count;
         }
-        match &mut self.live {
-            Some(live) => live.end_interval(part_of),
+        match &self.live {
+            Some(live) => live.profile.focus.is_behind.store(results.is_behind, Ordering::Relaxed),
             None => stacks.shrink(MAX_STACKS),
         }
         stacks
-    }
-}
-
-impl Live {
-    fn meet(&mut self, thread: Thread) {
-        // It has moved, or its number has gone to another process.
-        if self.crews.insert(thread.pid, thread.crew) != Some(thread.crew)
-            && self.ignored.remove(&thread.pid)
-            && let Some(sampler) = &self.sampler
-        {
-            sampler.lock().ignored.remove(&thread.pid);
-        }
-    }
-
-    fn end_interval(&mut self, part_of: impl Fn(u32) -> Option<PartId>) {
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let parts = self.profile.ignored.lock().unwrap_or_else(PoisonError::into_inner);
-        self.ignored.clear();
-        self.crews.retain(|pid, crew| {
-            let part = part_of(*crew);
-            self.ignored.extend(part.filter(|part| parts.contains(part)).map(|_| *pid));
-            is_first || part.is_some()
-        });
-        if let Some(sampler) = &self.sampler {
-            let mut rings = sampler.lock();
-            rings.ignored.clone_from(&self.ignored);
-            if is_first {
-                rings.enable();
-            }
-        }
     }
 }

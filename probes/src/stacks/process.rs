@@ -10,9 +10,9 @@ use boxtop_model::profile::{Frame, FrameKind};
 
 use super::access::Access;
 use super::binary::Binary;
-use super::elf::until_nul;
 use super::maps::{self, MAX_MAPPINGS, Mapping};
 use super::perf_map::PerfMap;
+use crate::records::until_nul;
 
 /// How old the mappings may be if the running code is in none of them, if only a caller is not, and otherwise.
 const AGE_IF_RUNNING_CODE_IS_MISSING: Duration = Duration::from_millis(20);

@@ -3,10 +3,10 @@
 use boxtop_model::profile::{Event, Weight};
 use perf_event_open_sys::bindings as perf;
 
-use super::elf::until_nul;
 use super::events::{Happening, Observation, Owner, ThreadName, UserStack};
 use super::maps::Mapping;
 use super::unwind::{Memory, Registers};
+use crate::records::until_nul;
 
 pub const SAMPLE_TYPE: u64 = (perf::PERF_SAMPLE_TID
     | perf::PERF_SAMPLE_TIME
@@ -37,15 +37,15 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// `None` for a record of no use, such as a sample of a process that is not `wanted`.
-pub fn parse(record: &[u8], event: Event, wanted: impl Fn(u32) -> bool) -> Option<Record> {
+/// `None` for a record of no use, such as a sample of the idle task.
+pub fn parse(record: &[u8], event: Event) -> Option<Record> {
     let mut fields = Fields(record);
     let kind = fields.u32()?;
     let flags = u32::from(u16::from_ne_bytes(*fields.bytes(4)?.first_chunk()?));
     // Every record but a sample ends with its time.
     let time = u64::from_ne_bytes(*record.last_chunk()?);
     let happening = match kind {
-        perf::PERF_RECORD_SAMPLE => return sample(fields, event, wanted),
+        perf::PERF_RECORD_SAMPLE => return sample(fields, event),
         perf::PERF_RECORD_LOST => {
             let (_event, lost) = (fields.u64()?, fields.u64()?);
             return Some(Record { time, happening: Happening::Gap, lost });
@@ -76,9 +76,9 @@ pub fn parse(record: &[u8], event: Event, wanted: impl Fn(u32) -> bool) -> Optio
     Some(Record { time, happening, lost: 0 })
 }
 
-fn sample(mut fields: Fields, event: Event, wanted: impl Fn(u32) -> bool) -> Option<Record> {
+fn sample(mut fields: Fields, event: Event) -> Option<Record> {
     let (pid, tid, time, period) = (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?);
-    if pid == 0 || !wanted(pid) {
+    if pid == 0 {
         return None;
     }
     let (mut kernel, mut by_frame_pointers, mut context) = (Vec::new(), Vec::new(), 0);

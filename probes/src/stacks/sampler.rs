@@ -7,34 +7,35 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use boxtop_model::profile::Event;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
-use rustc_hash::FxHashSet;
 use rustix::time::{ClockId, clock_gettime};
 
+use super::events::Happening;
 use super::records::{self, Record, SAMPLE_TYPE};
 use super::ring::Ring;
 use super::unwind::Registers;
-use super::worker::Queue;
 
 /// The most that a record can hold. The kernel takes off what the other fields need.
 const STACK_BYTES: u32 = 65_528;
-const DRAIN_EVERY: Duration = Duration::from_millis(20);
+const DRAIN_EVERY: Duration = Duration::from_millis(40);
 /// A ring holds this much of a second, unless all together would pass their limit.
 const RING_SECONDS: f64 = 0.25;
 const ALL_RINGS_BYTES: usize = 256 << 20;
+const MAX_RECORD_BYTES: usize = 256 << 20;
 const MIN_RING_BYTES: usize = 1 << 20;
 /// Where a hybrid CPU's PMU goes in a hardware event's number.
 const PMU_SHIFT: u32 = 32;
 
 pub struct Sampler(Arc<Mutex<Rings>>);
 
-pub struct Rings {
+struct Rings {
     rings: Vec<Ring>,
     event: Event,
-    queue: Arc<Queue>,
-    /// Records newer than the last drain's start. Another CPU's earlier ones may still come.
-    held: Vec<Record>,
-    /// Processes whose samples are not wanted.
-    pub ignored: FxHashSet<u32>,
+    is_enabled: bool,
+    records: Vec<Record>,
+    record_bytes: usize,
+    /// How many of `records` were left over last time, for being newer than the cut.
+    held: usize,
+    lost: u64,
 }
 
 fn attributes(event: Event, hz: u32) -> perf_event_attr {
@@ -79,7 +80,7 @@ fn pmus(attributes: &perf_event_attr) -> Vec<u64> {
 }
 
 impl Sampler {
-    pub fn open(event: Event, hz: u32, queue: Arc<Queue>) -> Result<Self> {
+    pub fn open(event: Event, hz: u32) -> Result<Self> {
         let cpus = libbpf_rs::num_possible_cpus()?;
         let wanted = (f64::from(hz) * RING_SECONDS) as usize * STACK_BYTES as usize;
         let ring_bytes = wanted.min(ALL_RINGS_BYTES / cpus / 2).max(MIN_RING_BYTES).next_power_of_two();
@@ -106,8 +107,8 @@ impl Sampler {
         }
         ensure!(!rings.is_empty(), "cannot sample {event}: no CPU has a counter for it");
 
-        let rings =
-            Arc::new(Mutex::new(Rings { rings, event, queue, held: Vec::new(), ignored: FxHashSet::default() }));
+        let rings = Rings { rings, event, is_enabled: false, records: Vec::new(), record_bytes: 0, held: 0, lost: 0 };
+        let rings = Arc::new(Mutex::new(rings));
         let while_open = Arc::downgrade(&rings);
         thread::Builder::new().name("boxtop-profile".into()).spawn(move || {
             while let Some(()) = while_open.upgrade().map(|rings| Self(rings).lock().drain()) {
@@ -117,29 +118,42 @@ impl Sampler {
         Ok(Self(rings))
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Rings> {
+    fn lock(&self) -> MutexGuard<'_, Rings> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What has happened since the last call, in order, and how many records were lost. The first call starts it.
+    pub fn take(&self) -> (Vec<Happening>, u64) {
+        let rings = &mut *self.lock();
+        if !std::mem::replace(&mut rings.is_enabled, true) {
+            rings.rings.iter().for_each(Ring::enable);
+        }
+        // The rings are read one after another, so only what came before the first was read is known to be complete.
+        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default().as_nanos() as u64;
+        // perf's clock is the host's, and ours may be a time namespace's: nothing is held twice.
+        let cut = rings.records[..rings.held].iter().map(|record| record.time).fold(now, u64::max);
+        rings.drain();
+        rings.records.sort_by_key(|record| record.time);
+        let ready = rings.records.partition_point(|record| record.time <= cut);
+        let happenings = rings.records.drain(..ready).map(|record| record.happening).collect();
+        (rings.held, rings.record_bytes) = (rings.records.len(), 0);
+        (happenings, std::mem::take(&mut rings.lost))
     }
 }
 
 impl Rings {
-    pub fn enable(&self) {
-        self.rings.iter().for_each(Ring::enable);
-    }
-
-    pub fn drain(&mut self) {
-        let start = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default().as_nanos() as u64;
-        let earlier = self.held.len();
+    fn drain(&mut self) {
         for ring in &mut self.rings {
-            ring.drain(|record| {
-                self.held.extend(records::parse(record, self.event, |pid| !self.ignored.contains(&pid)))
+            ring.drain(|bytes| {
+                let Some(record) = records::parse(bytes, self.event) else { return };
+                self.lost += record.lost;
+                if self.record_bytes > MAX_RECORD_BYTES && matches!(record.happening, Happening::Seen(_)) {
+                    self.lost += 1;
+                } else {
+                    self.record_bytes += record.happening.bytes();
+                    self.records.push(record);
+                }
             });
         }
-        // perf's clock is the host's, and ours may be a time namespace's: nothing is held twice.
-        let start = self.held[..earlier].iter().map(|record| record.time).fold(start, u64::max);
-        self.held.sort_by_key(|record| record.time);
-        let ready = self.held.partition_point(|record| record.time <= start);
-        self.queue.count_lost(self.held[..ready].iter().map(|record| record.lost).sum());
-        self.queue.push(self.held.drain(..ready).map(|record| record.happening));
     }
 }

@@ -21,6 +21,8 @@ pub struct Results {
     pub stacks: FxHashMap<(Owner, Event, Stack), Weight>,
     pub skipped: u64,
     pub lost: u64,
+    /// More is still to come of what was pushed.
+    pub is_behind: bool,
 }
 
 #[derive(Default)]
@@ -66,10 +68,6 @@ impl Queue {
             drop(state);
             self.changed.notify_all();
         }
-    }
-
-    pub fn count_lost(&self, samples: u64) {
-        self.lock().results.lost += samples;
     }
 
     fn serve(&self, generation: u32, mut symbolizer: Symbolizer) {
@@ -130,12 +128,14 @@ impl Worker {
         let state = self.queue.lock();
         let pushed = state.pushed;
         let waited = self.queue.changed.wait_timeout_while(state, patience, |state| state.done < pushed);
-        std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0.results)
+        let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        Results { is_behind: state.done < pushed, ..std::mem::take(&mut state.results) }
     }
 
     fn dismiss(&self) {
         let mut state = self.queue.lock();
         state.generation += 1;
+        state.done = state.pushed;
         state.results.lost += std::mem::take(&mut state.in_hand) as u64;
         self.queue.changed.notify_all();
     }

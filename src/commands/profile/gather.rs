@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -12,9 +13,14 @@ use boxtop_probes::Options;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::live::Live;
+use crate::output;
 
-/// Soon enough to refuse an unknown target, and to stop unwinding other workloads.
-const LONGEST_INTERVAL: Duration = Duration::from_millis(500);
+/// Stacks are named as each interval ends, and a process's files are easiest to find while it lives.
+const LONGEST_INTERVAL: Duration = Duration::from_millis(200);
+/// The first interval only shows which workloads there are.
+const FIRST_INTERVAL: Duration = Duration::from_millis(20);
+/// How long to go on while stacks are still being named.
+const OVERTIME: Duration = Duration::from_secs(10);
 
 pub struct Side {
     pub label: String,
@@ -33,18 +39,18 @@ impl Gathered {
     /// Ctrl-C ends it early, with what there is.
     pub async fn live(mut options: Options, duration: Duration, targets: &[Target], event: Event) -> Result<Self> {
         let count = duration.div_duration_f64(options.interval.min(LONGEST_INTERVAL)).ceil().max(1.0);
-        options.interval = duration.div_f64(count);
-        let ignored = options.profile.as_ref().map(|profile| profile.ignored.clone()).unwrap_or_default();
+        let interval = duration.div_f64(count).max(2 * FIRST_INTERVAL);
+        (options.interval, options.first_interval) = (interval, Some(FIRST_INTERVAL));
+        let focus = options.profile.as_ref().map(|profile| profile.focus.clone()).unwrap_or_default();
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (mut live, mut gathered) = (Live::start(options)?, Self::default());
-        let (mut wanted, mut is_stopping) = (HashSet::new(), false);
-        let mut measured = Duration::ZERO;
-        while !is_stopping && measured + duration.div_f64(2.0 * count) < duration {
+        let (mut live, mut gathered, mut wanted) = (Live::start(options)?, Self::default(), HashSet::new());
+        let (mut measured, mut goal) = (Duration::ZERO, duration.saturating_sub(interval / 2));
+        for index in 0u64.. {
             let mut sample = loop {
                 tokio::select! {
                     sample = live.next() => break sample?,
-                    _ = interrupt.recv() => is_stopping = true,
-                    _ = terminate.recv() => is_stopping = true,
+                    _ = interrupt.recv() => goal = goal.min(measured),
+                    _ = terminate.recv() => goal = goal.min(measured),
                 }
             };
             let stacks = std::mem::take(&mut sample.stacks);
@@ -52,16 +58,32 @@ impl Gathered {
             for target in targets {
                 match target.resolve(&report) {
                     Ok(workload) => wanted.extend(workload.parts.iter().map(|(id, _)| *id)),
-                    Err(error) if measured.is_zero() => return Err(error.into()),
+                    Err(error) if index == 0 => return Err(error.into()),
                     // It has ended, and may come back.
                     Err(_) => {}
                 }
             }
-            *ignored.lock().unwrap_or_else(PoisonError::into_inner) =
-                sample.roster.keys().copied().filter(|id| !wanted.contains(id)).collect();
+            let ignored = sample.roster.keys().copied().filter(|id| !wanted.contains(id)).collect();
+            *focus.ignored.lock().unwrap_or_else(PoisonError::into_inner) = Some(ignored);
+            if index == 0 {
+                gathered.add(&Sample {
+                    end: sample.end,
+                    host: sample.host,
+                    roster: sample.roster,
+                    ..Sample::default()
+                });
+                continue;
+            }
             measured += Duration::from_nanos(sample.span_ns);
             gathered.add(&sample);
             gathered.add_stacks(stacks, &wanted, event);
+            if measured > goal && !focus.is_behind.load(Ordering::Relaxed) {
+                break;
+            }
+            if measured > goal.saturating_add(OVERTIME) {
+                output::note("naming the stacks could not keep up, so the last are missing; try a lower --frequency");
+                break;
+            }
         }
         Ok(gathered)
     }

@@ -97,7 +97,7 @@ impl Args {
         if reads_the_past {
             options.sample_hz = self.frequency;
         } else {
-            options.profile = Some(LiveProfile { event, hz: self.frequency, ignored: Default::default() });
+            options.profile = Some(LiveProfile { event, hz: self.frequency, focus: Default::default() });
         }
         let present = match self.source.from {
             Some(_) => Gathered::recorded(self.source.measure(options, self.duration).await?, &targets, event)?,
