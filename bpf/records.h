@@ -36,6 +36,8 @@ enum record_kind {
 	RECORD_RMDIR,
 	// A CPU has spent its allowance.
 	RECORD_ALARM,
+	// Says nothing; it only wakes the reader.
+	RECORD_WAKE,
 };
 
 enum hierarchy { HIERARCHY_UNIFIED, HIERARCHY_CPUACCT, HIERARCHY_CPU, HIERARCHY_MEMORY, HIERARCHY_CPUSET, HIERARCHIES };

@@ -102,6 +102,9 @@ pub enum Key {
     ReceivedPackets,
     SentPackets,
     DroppedPackets,
+
+    /// The part of `WaitNs` of threads that may run on this many CPUs.
+    WaitOnCpusNs(u16),
 }
 
 impl Key {

@@ -111,7 +111,8 @@ fn is_hosts(namespace: &str, inode: u64) -> bool {
     std::fs::metadata(format!("/proc/self/ns/{namespace}")).map_or(true, |file| file.ino() == inode)
 }
 
-fn check_host() -> Result<()> {
+/// Fails, saying what to do, where the probes have no chance of loading.
+pub fn check_host() -> Result<()> {
     ensure!(has_privilege(), NO_PRIVILEGE);
     ensure!(
         Path::new("/sys/kernel/btf/vmlinux").exists(),

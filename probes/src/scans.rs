@@ -82,7 +82,7 @@ impl Scans {
         self.last = Instant::now();
         self.jitter = 0.5 + fastrand::f64();
         bpf.set(|globals| {
-            globals.controls.scan_idle_ns = if depth.full { 0 } else { idle.as_nanos() as u64 };
+            globals.controls.scan_idle_ns = if depth.full || depth.all_stacks { 0 } else { idle.as_nanos() as u64 };
             globals.controls.scan_filters = depth.filters.into();
             globals.controls.scan_all_stacks = depth.all_stacks.into();
         });

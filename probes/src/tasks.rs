@@ -127,6 +127,7 @@ impl Thread {
         usage.add(Key::StoreBypassBitNs, under(self.state.store_bypass != Restriction::None));
         usage.add(Key::IndirectBranchBitNs, under(self.state.indirect_branch != Restriction::None));
         usage.add(Key::FilteredNs, under(self.state.seccomp != SeccompMode::None));
+        usage.add(Key::WaitOnCpusNs(self.allowed_cpus as u16), wait_ns);
         self.sleep.was_awake(cpu_ns + wait_ns);
         cpu_ns + wait_ns > 0
     }
