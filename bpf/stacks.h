@@ -19,3 +19,5 @@ static __always_inline u32 read_stacks(void *context, struct sample_record *samp
 	sample->user_frames = frames_in(bpf_get_stack(context, frames + kernel, MAX_FRAMES * 8, BPF_F_USER_STACK));
 	return kernel + sample->user_frames;
 }
+
+static __always_inline void wake_reader_for_new_process(struct thread_record *thread) {}

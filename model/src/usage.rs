@@ -146,7 +146,6 @@ pub enum Subsystem {
     CopyUp,
     /// Block I/O, journals and writeback.
     Storage,
-    Pipe,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -36,12 +36,21 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let user = User::behind_sudo()?;
     let filters: Vec<_> = std::iter::repeat_with(costly_filter).take(FILTERS).collect();
     let mut groups = Vec::new();
-    for (name, filters, quota) in [("plain", &[][..], None), ("seccomp", &filters, None), ("quota", &[], Some(QUOTA_CORES))] {
+    for (name, filters, quota) in
+        [("plain", &[][..], None), ("seccomp", &filters, None), ("quota", &[], Some(QUOTA_CORES))]
+    {
         let group = parent.child(name)?;
         quota.map(|cores| group.limit_cpus(cores)).transpose()?;
         let mut command = Command::new("sh");
         command.args(["-c", PROGRAM]).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let launch = Launch { cgroup: Some(&group), filters, user: user.as_ref(), detached: true, dies_with_parent: true, ..Launch::default() };
+        let launch = Launch {
+            cgroup: Some(&group),
+            filters,
+            user: user.as_ref(),
+            detached: true,
+            dies_with_parent: true,
+            ..Launch::default()
+        };
         launch.spawn(command).with_context(|| format!("cannot start the {name} workload"))?;
         groups.push(group);
     }

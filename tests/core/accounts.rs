@@ -28,7 +28,10 @@ fn short_lived_cgroups_keep_their_cpu_time_in_every_kind_of_tree() {
 fn switches_faults_and_an_added_counter_match_the_workloads_own() {
     require_root!();
     let [touching, talking] = ["touching", "talking"].map(Cgroup::new);
-    let mut running = [touching.spawn(load("touch --pages 500 --fresh --count 20 --wait")), talking.spawn(load("pingpong --count 2000 --wait"))];
+    let mut running = [
+        touching.spawn(load("touch --pages 500 --fresh --count 20 --wait")),
+        talking.spawn(load("pingpong --count 2000 --wait")),
+    ];
     running.iter_mut().for_each(|process| _ = process.ready());
     let mut export = Export::start("--exact --interval 200ms --counter page-faults --counter context-switches");
     for mut process in running {
@@ -52,7 +55,9 @@ fn the_ledger_tells_own_code_from_syscalls_and_page_faults() {
     if is_guest() {
         skip!("emulation distorts shares of time");
     }
-    for (arguments, line) in [("spin", "own_code"), ("getppid", "syscalls"), ("touch --pages 2000 --fresh", "page_faults")] {
+    for (arguments, line) in
+        [("spin", "own_code"), ("getppid", "syscalls"), ("touch --pages 2000 --fresh", "page_faults")]
+    {
         let cgroup = Cgroup::new(line);
         let _running = cgroup.spawn(load(arguments));
         let report = Export::start("--interval 2s").first;
@@ -71,7 +76,8 @@ fn a_parents_quota_is_throttling_and_a_neighbour_is_waiting() {
     parent.set_quota(0.2);
     let limited = parent.child("leaf");
     let [first, second] = ["first", "second"].map(Cgroup::new);
-    let _running = [(&limited, "1"), (&first, "0"), (&second, "0")].map(|(cgroup, cpu)| cgroup.set_cpus(cpu).spawn(load("spin")));
+    let _running =
+        [(&limited, "1"), (&first, "0"), (&second, "0")].map(|(cgroup, cpu)| cgroup.set_cpus(cpu).spawn(load("spin")));
     let report = Export::start("--interval 2s").first;
 
     let limited = row(&report, limited.path());
@@ -91,7 +97,9 @@ fn memory_is_the_cgroups_charge() {
     let cgroup = Cgroup::new("holder");
     let _running = cgroup.spawn(load("touch --pages 5000"));
     let held = 5000.0 * 4096.0;
-    let charged = |report: &Report| report.by_cgroup(cgroup.path())?["metrics"]["memory_bytes"].as_f64().filter(|bytes| *bytes >= held);
+    let charged = |report: &Report| {
+        report.by_cgroup(cgroup.path())?["metrics"]["memory_bytes"].as_f64().filter(|bytes| *bytes >= held)
+    };
     assert_near(Export::start("--interval 200ms").find("the pages", charged), held, 0.2 * held);
 }
 
@@ -99,7 +107,11 @@ fn memory_is_the_cgroups_charge() {
 fn a_busy_host_process_gets_a_row() {
     require_root!();
     let own = std::fs::read_to_string("/proc/self/cgroup").unwrap();
-    if !own.lines().filter(|line| line.starts_with("0:") || line.contains("cpu")).all(|line| line.ends_with(":/") || line.contains("/session-")) {
+    if !own
+        .lines()
+        .filter(|line| line.starts_with("0:") || line.contains("cpu"))
+        .all(|line| line.ends_with(":/") || line.contains("/session-"))
+    {
         skip!("the tests run in a cgroup that has a row of its own");
     }
     let spinner = Process::spawn(load("spin"));

@@ -43,7 +43,9 @@ fn records_lost_to_a_full_ring_are_counted_and_measuring_goes_on() {
     let mut waiting = cgroup.spawn(load("getppid --count 777 --wait"));
     waiting.ready();
     export.process.signal(libc::SIGCONT);
-    export.find("the drops", |report| report["self"]["dropped"]["lifecycle_events"].as_u64().filter(|count| *count > 1000));
+    export.find("the drops", |report| {
+        report["self"]["dropped"]["lifecycle_events"].as_u64().filter(|count| *count > 1000)
+    });
     export.find("the cgroup by its path", |report| report.by_cgroup(cgroup.path()).map(drop));
     waiting.go();
     waiting.finish().success();
@@ -80,7 +82,8 @@ fn a_very_deep_cgroup_counts_as_its_ancestor() {
 #[test]
 fn few_descriptors_are_enough() {
     require_root!();
-    let cgroups: Vec<_> = (0..if is_guest() { 4 } else { 40 }).map(|index| Cgroup::new(&format!("many{index}"))).collect();
+    let cgroups: Vec<_> =
+        (0..if is_guest() { 4 } else { 40 }).map(|index| Cgroup::new(&format!("many{index}"))).collect();
     let naps = |cgroup: &Cgroup| cgroup.set_quota(0.5).spawn(Command::new(workload("paced")).args(["naps", "300"]));
     let _running: Vec<_> = cgroups.iter().map(naps).collect();
     let limit = 72 + 6 * std::thread::available_parallelism().unwrap().get();
@@ -89,6 +92,8 @@ fn few_descriptors_are_enough() {
     let mut process = Process::spawn(command);
     wait_until("every cgroup's files are read", || {
         let report = Report::parse(&process.line());
-        cgroups.iter().all(|cgroup| report.by_cgroup(cgroup.path()).is_some_and(|row| row["limits"]["quota"]["cores"] == 0.5))
+        cgroups
+            .iter()
+            .all(|cgroup| report.by_cgroup(cgroup.path()).is_some_and(|row| row["limits"]["quota"]["cores"] == 0.5))
     });
 }

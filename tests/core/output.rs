@@ -16,7 +16,10 @@ fn reports_follow_the_published_schema() {
     let cgroup = Cgroup::new("filtered");
     let _running = cgroup.set_quota(0.3).spawn(load("--filter uncached fail"));
     let mut report = Export::start("--counter page-faults").report();
-    assert_eq!(validator.iter_errors(&report).map(|error| format!("{}: {error}", error.instance_path())).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(
+        validator.iter_errors(&report).map(|error| format!("{}: {error}", error.instance_path())).collect::<Vec<_>>(),
+        [""; 0]
+    );
 
     for row in report.rows() {
         for (name, value) in row["metrics"].as_object().unwrap() {
@@ -42,10 +45,15 @@ fn csv_has_a_row_for_each_workload_and_hostile_names_stay_text() {
     command.arg(cgroup.target());
     let text = run(command).success().stdout;
     assert!(!text.contains('\u{1b}'));
-    let rows: Vec<std::collections::HashMap<String, String>> = csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect();
+    let rows: Vec<std::collections::HashMap<String, String>> =
+        csv::Reader::from_reader(text.as_bytes()).deserialize().map(Result::unwrap).collect();
     assert_eq!(rows.len(), 4);
     assert_eq!((&*rows[0]["name"], &*rows[0]["syscall_share"]), ("'=1+1", ""));
-    assert!(rows[1]["cgroup"].ends_with("a,\"b\"\\u{1b}[2J") && rows[1]["cpu_cores"].parse::<f64>().unwrap() > 0.1, "{:?}", rows[1]);
+    assert!(
+        rows[1]["cgroup"].ends_with("a,\"b\"\\u{1b}[2J") && rows[1]["cpu_cores"].parse::<f64>().unwrap() > 0.1,
+        "{:?}",
+        rows[1]
+    );
     assert!(rows[0]["time"] == rows[1]["time"] && rows[1]["time"] < rows[2]["time"]);
 }
 
@@ -56,6 +64,9 @@ fn the_metric_reference_is_current() {
     }
     let page = std::fs::read_to_string(repository().join("docs/metrics.md")).unwrap();
     for metric in boxtop_model::metrics::ALL {
-        assert!(page.contains(&format!("| `{}` | {} |", metric.name, metric.help)), "out of date: run scripts/update-docs");
+        assert!(
+            page.contains(&format!("| `{}` | {} |", metric.name, metric.help)),
+            "out of date: run scripts/update-docs"
+        );
     }
 }

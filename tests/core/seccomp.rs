@@ -33,7 +33,11 @@ fn denied_calls_are_counted_though_they_never_enter() {
     denied.spawn(load("--filter errno getppid --count 2003")).finish();
     failing.spawn(load("--filter errno fail --count 500")).finish();
     let reports = export.catch_up();
-    let field = |cgroup: &Cgroup, name, pointer| total(&reports, |report| report.syscall(cgroup.path(), name).and_then(|call| call.pointer(pointer)?.as_f64()).unwrap_or(0.0));
+    let field = |cgroup: &Cgroup, name, pointer| {
+        total(&reports, |report| {
+            report.syscall(cgroup.path(), name).and_then(|call| call.pointer(pointer)?.as_f64()).unwrap_or(0.0)
+        })
+    };
     assert_eq!(calls(&reports, denied.path(), "getppid"), 2003);
     assert_eq!([field(&denied, "getppid", "/denied"), field(&denied, "getppid", "/errors/EPERM")], [2003.0; 2]);
     assert_eq!([field(&failing, "fchdir", "/denied"), field(&failing, "fchdir", "/errors/EBADF")], [0.0, 500.0]);

@@ -49,7 +49,9 @@ fn calls_through_the_32_bit_abi_get_their_own_names() {
     let reports = export.catch_up();
     // The same number is semget in the 64-bit table.
     assert_eq!([calls(&reports, cgroup.path(), "getppid"), calls(&reports, cgroup.path(), "semget")], [1009, 0]);
-    assert!(reports.iter().flat_map(|report| report.syscall(cgroup.path(), "getppid")).all(|call| call["compat"] == true));
+    assert!(
+        reports.iter().flat_map(|report| report.syscall(cgroup.path(), "getppid")).all(|call| call["compat"] == true)
+    );
 }
 
 #[test]
@@ -99,7 +101,15 @@ fn a_process_target_takes_its_descendants_out_of_their_cgroup() {
     stranger.finish().success();
 
     let reports = export.catch_up();
-    let getppid = |row: &Value| row["syscalls"].as_array().unwrap().iter().filter(|call| call["name"] == "getppid").map(|call| number(&call["calls"])).sum();
+    let getppid = |row: &Value| {
+        row["syscalls"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|call| call["name"] == "getppid")
+            .map(|call| number(&call["calls"]))
+            .sum()
+    };
     assert_eq!(total(&reports, |report| getppid(report.by_pid(shell.pid()).unwrap())), 4001.0);
     assert_eq!(total(&reports, |report| getppid(row(report, cgroup.path()))), 5000.0);
 }
@@ -110,15 +120,16 @@ fn containers_get_their_own_rows() {
     if is_guest() {
         skip!("the guests have no container runtimes");
     }
-    let mut export = Export::start("--exact --interval 200ms");
     let mut confined = ContainerSpec::new(Runtime::Runc, "runc").confined().start(load("getppid --count 6007 --wait"));
     confined.process.ready();
+    let mut export = Export::start("--exact --interval 200ms");
     confined.process.go();
     confined.process.line();
     assert_eq!(calls(&export.catch_up(), confined.cgroup().path(), "getppid"), 6007);
 
     // On a hybrid host runsc joins only the v1 trees.
     let sandbox = ContainerSpec::new(Runtime::RunscPtrace, "runsc").start(load("spin"));
-    let busy = |report: &Report| (report.amount(sandbox.cgroup().path(), "cpu_cores") > 0.3 * report.seconds()).then_some(());
+    let busy =
+        |report: &Report| (report.amount(sandbox.cgroup().path(), "cpu_cores") > 0.3 * report.seconds()).then_some(());
     export.find("the sandbox's CPU time", busy);
 }
