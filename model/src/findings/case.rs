@@ -74,6 +74,15 @@ impl<'a> Case<'a> {
         self.workload.cores(Key::CpuNs)
     }
 
+    pub fn allowed_cpus(&self) -> f64 {
+        self.workload.limits().allowed_cpus.unwrap_or(self.workload.span.host.cpus).into()
+    }
+
+    /// How much of a wait goes if it gets more cores: they finish the same work sooner, for every thread.
+    pub fn saved_by(&self, more_cores: f64, wait: f64) -> f64 {
+        if more_cores > 0.0 { (self.cpu() + wait) * more_cores / (self.cpu() + more_cores) } else { 0.0 }
+    }
+
     pub fn syscalls(&self) -> &[SyscallRow] {
         self.syscalls.get_or_init(|| self.workload.syscalls())
     }
@@ -118,7 +127,15 @@ impl<'a> Case<'a> {
     /// Samples in a syscall's own work: its filter and audit have findings of their own.
     pub fn samples_in(&self, row: &SyscallRow) -> f64 {
         let all = self.get(Key::SamplesIn(row.syscall)) as f64;
-        (all - self.filter_samples_in(row) - self.part_of(Activity::Audit, all, |_| true)).max(0.0)
+        (all - self.filter_samples_in(row) - self.part_of(Activity::Audit, all, |_| true)).max(0.0) + self.returns_from(row)
+    }
+
+    /// Its part of the samples that fell on a return to user mode, and so name no syscall.
+    fn returns_from(&self, row: &SyscallRow) -> f64 {
+        let usage = &self.workload.usage;
+        let in_calls = [Activity::Syscall, Activity::Seccomp, Activity::Audit].map(|activity| self.samples(activity));
+        let unnamed = (in_calls.iter().sum::<f64>() - usage.over_syscalls(Key::SamplesIn) as f64).max(0.0);
+        unnamed * row.calls as f64 / (usage.over_syscalls(Key::Calls) + usage.over_syscalls(Key::WindowCalls)).max(1) as f64
     }
 
     /// Its part of the samples in the filter. Calls that the cache allows have next to none.

@@ -28,12 +28,7 @@ fn claim(case: &Case) -> Claim {
     let Some((_, idle)) = confinement(case) else { return Claim::Nothing };
     let cpu = case.cpu();
     let headroom = case.workload.limits().quota.map_or(idle, |quota| idle.min(quota.cores - cpu).max(0.0));
-    // More cores finish the same work sooner, which shortens the wait of every thread.
-    let saved = |queued: f64| match queued.min(headroom) {
-        0.0 => 0.0,
-        gained => (cpu + queued) * gained / (cpu + gained),
-    };
-    Claim::queued(case.queued_behind(true).map(saved))
+    Claim::queued(case.queued_behind(true).map(|queued| case.saved_by(queued.min(headroom), queued)))
 }
 
 /// How many CPUs it may use, and the idle time, in cores, that must have lain on the others.

@@ -10,8 +10,9 @@ use crate::{Key, Source};
 pub static RULE: Rule = Rule {
     id: "cpu-throttled",
     title: "a CPU quota",
-    about: "A quota on its cgroup, or on one above it, stops its threads. The cost is their wait for a CPU, less the \
-            part in which samples saw them queued behind a running thread.",
+    about: "A quota on its cgroup, or on one above it, stops its threads. Throttled time is their wait for a CPU, less \
+            the part in which samples saw them queued. The cost is what running in that time, on the CPUs that it may \
+            use, would save.",
     floor: FLOOR / 2.0,
     fix: Fix {
         advice: "Raise or remove the quota, or size thread pools to it (GOMAXPROCS, -XX:ActiveProcessorCount).",
@@ -28,7 +29,17 @@ fn claim(case: &Case) -> Claim {
     if case.get(Key::ThrottledNs) == 0 && !case.workload.has_account(Account::Throttling) {
         return Claim::unchecked("its cgroup's cpu.stat could not be read");
     }
-    case.lacks(&[Source::SchedInfo]).unwrap_or_else(|| Claim::queued(case.workload.ledger_line(Line::Throttled)))
+    if let Some(unchecked) = case.lacks(&[Source::SchedInfo]) {
+        return unchecked;
+    }
+    if case.get(Key::ThrottledNs) == 0 {
+        return Claim::Nothing;
+    }
+    // Threads that are released together pile up on one CPU, so part of their queueing is the quota's doing.
+    let behind_itself = case.queued_behind(true).value().unwrap_or(0.0);
+    let room = (case.allowed_cpus() - case.cpu()).max(0.0);
+    let saved = |throttled: f64| case.saved_by((throttled + behind_itself.min(throttled)).min(room), throttled + behind_itself);
+    Claim::queued(case.workload.ledger_line(Line::Throttled).map(saved))
 }
 
 fn evidence(case: &Case) -> String {
@@ -54,17 +65,18 @@ fn evidence(case: &Case) -> String {
 
 /// A neighbour can hold a workload under its quota, so that the throttling shows only once the neighbour has gone.
 pub fn next_to_bite(case: &Case) -> Option<String> {
-    let limits = case.workload.limits();
-    let quota = limits.quota?.cores;
+    let quota = case.workload.limits().quota?.cores;
     let behind_others = case.queued_behind(false).value()?;
-    let cpus = f64::from(limits.allowed_cpus.unwrap_or(case.workload.span.host.cpus));
-    let wanted = (case.cpu() + behind_others).min(cpus);
+    let wanted = (case.cpu() + behind_others).min(case.allowed_cpus());
     let hidden = behind_others >= FLOOR * case.workload.busy_cores() && wanted > quota * (1.0 + FLOOR / 2.0);
     hidden.then(|| {
+        if case.cpu() >= quota * (1.0 - FLOOR / 2.0) {
+            return "It is at its quota too, so moving the neighbour helps little until that is raised.".to_owned();
+        }
         format!(
             "Its quota will bite next: without its neighbours it wants {wanted:.2} cores and is throttled at \
              {quota:.2}, so moving them saves only ~{} until the quota is raised.",
-            percent((1.0 - case.cpu() / quota).max(0.0))
+            percent(1.0 - case.cpu() / quota)
         )
     })
 }
