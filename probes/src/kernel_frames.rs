@@ -16,6 +16,8 @@ const ACTIVITIES: &[(Activity, &[&str])] = &[
     (Activity::PageFault, &["asm_exc_page_fault", "exc_page_fault", "do_mem_abort", "el0_da", "el0_ia"]),
     (Activity::Seccomp, &["__seccomp_filter", "__secure_computing", "__seccomp_permit_syscall", "seccomp_run_filters"]),
     (Activity::Audit, &["__audit_*"]),
+    // Polling for a halted guest's next interrupt is idleness, not an exit's cost.
+    (Activity::Kernel, &["kvm_vcpu_halt", "kvm_vcpu_block"]),
     (Activity::VmExit, &["kvm_arch_vcpu_ioctl_run", "kvm_vcpu_ioctl"]),
 ];
 

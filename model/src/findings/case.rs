@@ -127,7 +127,8 @@ impl<'a> Case<'a> {
     /// Samples in a syscall's own work: its filter and audit have findings of their own.
     pub fn samples_in(&self, row: &SyscallRow) -> f64 {
         let all = self.get(Key::SamplesIn(row.syscall)) as f64;
-        (all - self.filter_samples_in(row) - self.part_of(Activity::Audit, all, |_| true)).max(0.0) + self.returns_from(row)
+        (all - self.filter_samples_in(row) - self.part_of(Activity::Audit, all, |_| true)).max(0.0)
+            + self.returns_from(row)
     }
 
     /// Its part of the samples that fell on a return to user mode, and so name no syscall.
@@ -135,7 +136,8 @@ impl<'a> Case<'a> {
         let usage = &self.workload.usage;
         let in_calls = [Activity::Syscall, Activity::Seccomp, Activity::Audit].map(|activity| self.samples(activity));
         let unnamed = (in_calls.iter().sum::<f64>() - usage.over_syscalls(Key::SamplesIn) as f64).max(0.0);
-        unnamed * row.calls as f64 / (usage.over_syscalls(Key::Calls) + usage.over_syscalls(Key::WindowCalls)).max(1) as f64
+        unnamed * row.calls as f64
+            / (usage.over_syscalls(Key::Calls) + usage.over_syscalls(Key::WindowCalls)).max(1) as f64
     }
 
     /// Its part of the samples in the filter. Calls that the cache allows have next to none.

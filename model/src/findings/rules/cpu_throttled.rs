@@ -38,7 +38,8 @@ fn claim(case: &Case) -> Claim {
     // Threads that are released together pile up on one CPU, so part of their queueing is the quota's doing.
     let behind_itself = case.queued_behind(true).value().unwrap_or(0.0);
     let room = (case.allowed_cpus() - case.cpu()).max(0.0);
-    let saved = |throttled: f64| case.saved_by((throttled + behind_itself.min(throttled)).min(room), throttled + behind_itself);
+    let saved =
+        |throttled: f64| case.saved_by((throttled + behind_itself.min(throttled)).min(room), throttled + behind_itself);
     Claim::queued(case.workload.ledger_line(Line::Throttled).map(saved))
 }
 
