@@ -74,8 +74,14 @@ impl<'a> Case<'a> {
         self.workload.cores(Key::CpuNs)
     }
 
+    /// Of the threads that wait most: pinned workers often have a main thread that is not.
     pub fn allowed_cpus(&self) -> f64 {
-        self.workload.limits().allowed_cpus.unwrap_or(self.workload.span.host.cpus).into()
+        let waits = self.workload.usage.range(Key::WaitOnCpusNs(1)..=Key::WaitOnCpusNs(u16::MAX));
+        let allowed = match waits.max_by_key(|(_, ns)| *ns) {
+            Some((Key::WaitOnCpusNs(cpus), _)) => Some(cpus.into()),
+            _ => self.workload.limits().allowed_cpus,
+        };
+        allowed.unwrap_or(u32::MAX).min(self.workload.span.host.cpus).into()
     }
 
     /// How much of a wait goes if it gets more cores: they finish the same work sooner, for every thread.

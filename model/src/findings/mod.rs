@@ -57,6 +57,11 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Whether it can be found only by comparing two workloads.
+    pub fn needs_baseline(&self) -> bool {
+        std::ptr::eq(self, &rules::different_binary::RULE)
+    }
+
     pub fn named(id: &str) -> Option<&'static Self> {
         RULES.iter().copied().find(|rule| rule.id == id)
     }

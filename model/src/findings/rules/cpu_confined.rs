@@ -32,10 +32,10 @@ fn claim(case: &Case) -> Claim {
 }
 
 /// How many CPUs it may use, and the idle time, in cores, that must have lain on the others.
-fn confinement(case: &Case) -> Option<(u32, f64)> {
+fn confinement(case: &Case) -> Option<(f64, f64)> {
     let span = &case.workload.span;
-    let allowed = case.workload.limits().allowed_cpus.filter(|allowed| *allowed < span.host.cpus)?;
-    let idle_on_its_own = (f64::from(allowed) - case.cpu()).max(0.0);
+    let allowed = Some(case.allowed_cpus()).filter(|allowed| *allowed < f64::from(span.host.cpus))?;
+    let idle_on_its_own = (allowed - case.cpu()).max(0.0);
     let idle = (seconds(span.totals.idle_ns) / span.seconds()).min(f64::from(span.host.cpus) - case.cpu());
     Some((allowed, (idle - idle_on_its_own).max(0.0)))
 }

@@ -6,7 +6,7 @@ mod clock_syscalls;
 mod cpu_confined;
 mod cpu_contention;
 mod cpu_throttled;
-mod different_binary;
+pub(super) mod different_binary;
 mod emulation;
 mod failing_syscalls;
 mod lock_contention;

@@ -56,7 +56,8 @@ fn claim(case: &Case) -> Claim {
             false => Claim::unchecked("no exit was traced, and samples cannot tell halts from other exits"),
         };
     }
-    let rate = |halts| rows.iter().filter(|row| row.reason.is_halt() == halts).filter_map(|row| row.per_s.value()).sum();
+    let rate =
+        |halts| rows.iter().filter(|row| row.reason.is_halt() == halts).filter_map(|row| row.per_s.value()).sum();
     let (halts, others): (f64, f64) = (rate(true), rate(false));
     let beyond_idling = others - EXITS_PER_HALT * halts;
     if beyond_idling < TICKS_PER_S * case.cpu().max(1.0) {
