@@ -19,4 +19,4 @@ pub use retention::RetentionArgs;
 pub use scrollback::Scrollback;
 pub use selection::{Selection, Window};
 pub use when::When;
-pub use writer::{Writer, save};
+pub use writer::Writer;

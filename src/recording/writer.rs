@@ -147,8 +147,3 @@ impl Writer {
 pub(super) fn cannot_write(path: &Path, error: &Error) -> Error {
     anyhow!("cannot record to {}: {}", path.display(), store::cause(error))
 }
-
-/// Writes the samples as a new recording.
-pub fn save<'a>(path: &Path, samples: impl IntoIterator<Item = &'a Sample>) -> Result<()> {
-    Writer::create(path, |write| samples.into_iter().try_for_each(write))
-}

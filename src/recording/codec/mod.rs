@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use boxtop_model::profile::{Packer, Row, Unpacker};
-use boxtop_model::sample::Roster;
 use boxtop_model::{Host, PartId, Sample};
 use jiff::Timestamp;
 
@@ -108,7 +107,7 @@ pub struct Encoder {
     taken: usize,
     end_ns: Option<i64>,
     host: Option<Arc<Host>>,
-    roster: Roster,
+    roster: roster::Encoder,
     usage: usage::Encoder,
     stacks: Packer,
 }
@@ -126,8 +125,7 @@ impl Encoder {
             json::put(&mut streams.machine, host)?;
         }
         json::put(&mut streams.machine, totals)?;
-        roster::put(&mut streams.roster, &self.roster, roster, renumber)?;
-        self.roster = roster.clone();
+        self.roster.put(&mut streams.roster, roster, renumber)?;
         stacks::put(&mut streams.stacks, &mut self.stacks, stacks, renumber)?;
         self.usage.put(&mut streams.usage, usage, renumber)
     }
@@ -152,7 +150,7 @@ pub struct Decoder {
     /// The index of the next sample.
     position: usize,
     host: Arc<Host>,
-    roster: Roster,
+    roster: roster::Decoder,
     usage: usage::Decoder,
     stacks: Option<Unpacker>,
     /// The stacks of the samples being summed.
@@ -177,7 +175,7 @@ impl Decoder {
             streams,
             position: 0,
             host: Arc::default(),
-            roster: Roster::new(),
+            roster: roster::Decoder::default(),
             usage: usage::Decoder::default(),
             stacks: with_stacks.then(Unpacker::default),
             rows: Vec::new(),
@@ -212,12 +210,12 @@ impl Decoder {
             self.host = json::get(&mut streams.machine)?;
         }
         let totals = json::get(&mut streams.machine)?;
-        roster::get(&mut streams.roster, &mut self.roster)?;
+        let roster = self.roster.get(&mut streams.roster)?.clone();
         self.usage.get(&mut streams.usage, keep)?;
         if let Some(unpacker) = &mut self.stacks {
             stacks::get(&mut streams.stacks, unpacker, &mut self.rows)?;
         }
-        let (host, roster) = (self.host.clone(), self.roster.clone());
+        let host = self.host.clone();
         Ok(Sample { end: timestamp(end_ns), span_ns, host, totals, roster, ..Sample::default() })
     }
 }

@@ -4,10 +4,13 @@ use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use zstd::zstd_safe::{CParameter, DCtx};
 
 /// Far above what the writer puts in a chunk, and low enough that a crafted file cannot exhaust memory.
 const LARGEST_CHUNK: usize = 512 << 20;
 const COMPRESSION_LEVEL: i32 = 3;
+/// Shorter repeats among symbols are chance, and cost more than they save.
+const SHORTEST_MATCH: u32 = 7;
 
 #[derive(Default)]
 pub struct Output(Vec<u8>);
@@ -114,6 +117,7 @@ fn low_bits(count: u32) -> u64 {
 pub fn pack(streams: &[Vec<u8>]) -> Result<Vec<u8>> {
     let mut compressor = zstd::bulk::Compressor::new(COMPRESSION_LEVEL)?;
     compressor.include_checksum(true)?;
+    compressor.set_parameter(CParameter::MinMatch(SHORTEST_MATCH))?;
     let frames = streams.iter().map(|stream| compressor.compress(stream)).collect::<Result<Vec<_>, _>>()?;
     Ok(postcard::to_stdvec(&frames)?)
 }
@@ -122,7 +126,7 @@ pub fn pack(streams: &[Vec<u8>]) -> Result<Vec<u8>> {
 pub fn unpack<const STREAMS: usize>(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<[Vec<u8>; STREAMS]> {
     let mut streams = [const { Vec::new() }; STREAMS];
     let mut room = LARGEST_CHUNK;
-    let mut context = zstd::zstd_safe::DCtx::create();
+    let mut context = DCtx::create();
     for piece in pieces {
         let frames: Vec<&[u8]> = postcard::from_bytes(piece.as_ref())?;
         ensure!(frames.len() == STREAMS, "a stream is missing");

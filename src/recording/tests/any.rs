@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use boxtop_model::profile::{Frame, Module, Stack, Stacks, Weight};
-use boxtop_model::{Key, Part, PartId, Sample};
+use boxtop_model::{Key, Part, PartId, Sample, Settings};
 use fastrand::Rng;
 use jiff::SignedDuration;
 use serde::de::value::{Error, U32Deserializer};
@@ -21,6 +21,7 @@ pub fn number(rng: &mut Rng, bits: u32) -> u64 {
 /// A run of samples in which parts come, change and go.
 pub fn samples(rng: &mut Rng, count: usize) -> Vec<Sample> {
     let keys: Vec<Key> = (0..60).map(|_| any(rng)).collect();
+    let settings: Vec<Arc<Settings>> = (0..6).map(|_| any(rng)).collect();
     let module = |rng: &mut Rng| any::<Option<Module>>(rng).map(Arc::new);
     let frames: Vec<_> = (0..8).map(|_| Frame::new(any::<String>(rng), any(rng), module(rng))).collect();
     let mut sample = Sample { end: "2027-01-02T03:00:00Z".parse().unwrap(), host: any(rng), ..Sample::default() };
@@ -42,7 +43,11 @@ pub fn samples(rng: &mut Rng, count: usize) -> Vec<Sample> {
                 Part { threads: any(rng), memory_bytes: any(rng), resident_bytes: any(rng), ..(*part).clone() };
             match rng.u8(..8) {
                 0 => drop(sample.roster.remove(&id)),
-                1 => drop(sample.roster.insert(id, Part { settings: any(rng), ..gauges }.into())),
+                1 => drop(
+                    sample
+                        .roster
+                        .insert(id, Part { settings: rng.choice(&settings).unwrap().clone(), ..gauges }.into()),
+                ),
                 2..5 => drop(sample.roster.insert(id, gauges.into())),
                 _ => {}
             }
