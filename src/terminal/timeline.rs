@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result};
 use boxtop_model::Sample;
-use boxtop_tui::{Clock, Focus, Lens, PAST_SAMPLES, Scene, Seek};
+use boxtop_tui::{Clock, Focus, Lens, PAST_SAMPLES, Refocused, Scene, Seek};
 use jiff::SignedDuration;
 
 use crate::recording::{Extent, Reader, Scrollback, When};
@@ -148,8 +148,12 @@ impl Timeline {
             }
             Request::Seek(seek) => self.seek(seek)?,
             Request::Focus(focus) => {
-                let refill = self.lens.refocus(focus);
-                self.spoil(if refill { Stale::Past } else { Stale::Nothing });
+                let stale = match self.lens.refocus(focus) {
+                    Refocused::Done => Stale::Nothing,
+                    Refocused::NeedsScene => Stale::Scene,
+                    Refocused::NeedsSamples => Stale::Past,
+                };
+                self.spoil(stale);
             }
             Request::SaveRecording(name) => {
                 let Extent { first, last, .. } = self.reader().extent()?;

@@ -223,7 +223,7 @@ impl App {
                 let area = area.inner(Margin::new(1, 0));
                 match self.help.take() {
                     Some(mut help) => {
-                        help.draw(&mut canvas, area, scope, self.view().topic(&scene));
+                        help.draw(&mut canvas, area, scope, self.view().topic(&scene), &scene.report.span);
                         self.help = Some(help);
                     }
                     None => self.view().draw(&mut canvas, area, &scene),

@@ -185,7 +185,7 @@ pub fn key_bar(canvas: &mut Canvas, foot: Rect, scope: Scope, config: &Config, c
         canvas.on_click(room, command);
     }
     if scope == Scope::Everywhere {
-        return;
+        return canvas.put(row, hint("↑ ↓", "scroll"));
     }
     let (mut bindings, mut of_time) = (scope.bindings(), Scope::Time.bindings());
     if config.replay || clock.paused {

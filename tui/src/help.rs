@@ -1,6 +1,7 @@
-//! The help page: what is selected, the keys that work here, and how to read the screen.
+//! The help page: what is selected, the keys that work here, how to read the screen, and what the header sums up.
 
-use boxtop_model::ledger;
+use boxtop_model::text::clean;
+use boxtop_model::{ledger, report};
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use strum::IntoEnumIterator;
@@ -34,7 +35,7 @@ pub struct Help {
 }
 
 impl Help {
-    pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, scope: Scope, topic: Option<Topic>) {
+    pub fn draw(&mut self, canvas: &mut Canvas, area: Rect, scope: Scope, topic: Option<Topic>, span: &report::Span) {
         let width = usize::from(area.width).min(WIDEST);
         let mut lines = Vec::new();
         if let Some(Topic { title, paragraphs }) = topic {
@@ -62,8 +63,33 @@ impl Help {
             let leads = std::iter::once(muted(label)).chain(std::iter::repeat(gap(label.len())));
             lines.extend(leads.zip(rows).map(|(lead, row)| Line::from_iter([lead].into_iter().chain(row))));
         }
+        let dropped = span.totals.dropped.iter().map(|(reason, count)| (reason, count.to_string()));
+        lines.extend(facts("Dropped", "events lost in this span", dropped, width));
+        let vulnerabilities = span.host.vulnerabilities.iter().filter(|(_, words)| *words != "Not affected");
+        lines.extend(facts(
+            "Mitigations",
+            "in the kernel's words",
+            vulnerabilities.map(|(name, words)| (name, clean(words))),
+            width,
+        ));
         self.scroll.draw(canvas, area, lines);
     }
+}
+
+/// Nothing at all where there are none.
+fn facts<'a>(
+    title: &str,
+    note: &str,
+    facts: impl Iterator<Item = (&'a String, String)>,
+    width: usize,
+) -> Vec<Line<'static>> {
+    let mut lines: Vec<_> = facts
+        .flat_map(|(name, text)| wrap(muted(format!("{:<26} ", clean(name))), &text, theme::PLAIN, width))
+        .collect();
+    if !lines.is_empty() {
+        lines.splice(..0, [Line::default(), rule(title, note, width)]);
+    }
+    lines
 }
 
 /// In as many columns as fit, read downwards.

@@ -29,10 +29,11 @@ pub enum Command {
     Invert,
     ChooseColumns,
     AllRows,
+    Ratios,
     OtherEvent,
     /// A row, or a frame of the flame graph, by its place in what was drawn.
     Select(usize),
-    /// A tab, or a column of the comparison.
+    /// A tab, a column of the comparison, or the place for a mark on a row.
     Pane(usize),
     Seek(Seek),
     Jump,
@@ -132,6 +133,7 @@ impl Scope {
                 key("b", Baseline, "baseline", "make it the baseline"),
                 key("Enter", Open, "why", "its findings against the baseline"),
                 key("f", Flame, "flame diff", "its flame graph against the baseline"),
+                key("r %", Ratios, "ratios", "ratios in place of figures"),
                 key("a", AllRows, "all rows", "also show rows that are zero or missing"),
             ],
             Self::Detail => vec![

@@ -19,6 +19,15 @@ const PROFILE_SPAN: Duration = Duration::from_secs(30);
 /// Samples whose ends meet no better than this have a gap, a restart or a clock jump between them.
 const SEAM: SignedDuration = SignedDuration::from_millis(500);
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refocused {
+    Done,
+    /// The screen waits for a new scene.
+    NeedsScene,
+    /// For that, the samples so far must be pushed again, into a new lens.
+    NeedsSamples,
+}
+
 #[derive(Default)]
 pub struct Lens {
     focus: Focus,
@@ -37,11 +46,17 @@ impl Lens {
         &self.focus
     }
 
-    /// Returns whether the samples so far must be pushed again, into a new lens, for the scene to be whole.
-    pub fn refocus(&mut self, focus: Focus) -> bool {
+    pub fn refocus(&mut self, focus: Focus) -> Refocused {
         let old = std::mem::replace(&mut self.focus, focus);
         let new = &self.focus;
-        new.span != old.span || (!new.subjects.is_empty() && (&new.subjects, new.stacks) != (&old.subjects, old.stacks))
+        let follows_others = !new.subjects.is_empty() && (&new.subjects, new.stacks) != (&old.subjects, old.stacks);
+        if new.span != old.span || follows_others {
+            Refocused::NeedsSamples
+        } else if (new.groups && !old.groups) || (new.findings && !old.findings) {
+            Refocused::NeedsScene
+        } else {
+            Refocused::Done
+        }
     }
 
     pub fn push(&mut self, mut sample: Sample) {

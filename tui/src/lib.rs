@@ -17,5 +17,5 @@ mod widgets;
 
 pub use action::{Action, Clock, Seek};
 pub use app::{App, Config, MOST_COMPARED};
-pub use lens::{Lens, PAST_SAMPLES};
+pub use lens::{Lens, PAST_SAMPLES, Refocused};
 pub use scene::{Focus, Scene};

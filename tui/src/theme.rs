@@ -40,10 +40,10 @@ pub fn kind(kind: Kind) -> Style {
     }
 }
 
-/// One cell of a ledger bar: solid on a CPU and shaded off it, or a letter where there is no colour.
+/// One cell of a ledger bar: solid on a CPU and shaded off it, or a character of its own where there is no colour.
 pub fn ledger(line: Line, colour: bool) -> (&'static str, Style) {
     let (index, letter) = match line {
-        Line::OwnCode => (32, "▇"),
+        Line::OwnCode => (32, "="),
         Line::Syscalls => (73, "s"),
         Line::Seccomp => (202, "F"),
         Line::Audit => (137, "a"),

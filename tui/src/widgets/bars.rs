@@ -13,11 +13,12 @@ pub type Ledger = [(ledger::Line, Figure)];
 const LEVELS: [&str; 8] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇"];
 
 pub fn is_bar(symbol: &str) -> bool {
-    matches!(symbol, "▇" | "▒")
+    symbol == "▒" || LEVELS[1..].contains(&symbol)
 }
 
+/// `sum` would make an empty ledger -0.
 pub fn total(ledger: &Ledger) -> f64 {
-    ledger.iter().filter_map(|(_, cores)| cores.value()).sum()
+    ledger.iter().filter_map(|(_, cores)| cores.value()).fold(0.0, |sum, cores| sum + cores)
 }
 
 /// Its lines end to end, where `width` cells stand for `scale` thread-seconds a second.
@@ -46,7 +47,7 @@ pub fn meter(share: f64, width: usize, style: Style) -> Span<'static> {
 /// From zero to the highest value, or to `least_top`, so that a trickle does not look like a flood.
 pub fn sparkline(values: &[f32], least_top: f32) -> String {
     let top = values.iter().copied().fold(least_top, f32::max);
-    // The top level is a ledger's glyph.
+
     values.iter().map(|value| LEVELS[((value / top * 6.0).round() as usize).max(usize::from(*value > 0.0))]).collect()
 }
 

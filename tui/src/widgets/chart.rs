@@ -46,7 +46,7 @@ pub fn history(
     let seconds = series.iter().flatten().map(|(time, _)| -time).fold(LEAST_SECONDS, f64::max);
 
     let mut labels = left_of(&mut area, AXIS_WIDTH);
-    let marks = right_of(&mut area, 2);
+    let marks = right_of(&mut area, if subjects.len() > 1 { subjects.len() } else { 0 });
     let times = bottom_of(&mut area, 1);
     bottom_of(&mut labels, 1);
     canvas.put(times, muted(format!("-{}", text::span(seconds))));
@@ -72,9 +72,7 @@ pub fn history(
         }
     });
     canvas.put(area, plot);
-    if subjects.len() > 1 {
-        mark_ends(canvas, marks, &series, top);
-    }
+    mark_ends(canvas, marks, &series, top);
 }
 
 /// Each line's mark stands at its end, so that lines can be told apart without colour.
@@ -83,9 +81,7 @@ fn mark_ends(canvas: &mut Canvas, area: Rect, series: &[Vec<Point>], top: f64) {
     let dots = (rows.len() * 4).saturating_sub(1) as f64;
     for (points, mark) in series.iter().zip(theme::SERIES) {
         let Some((_, Some(value))) = points.last() else { continue };
-        let wanted = ((1.0 - value / top) * dots).round() as usize / 4;
-        let free = rows.iter_mut().enumerate().filter(|(_, marks)| marks.len() < area.width.into());
-        if let Some((_, marks)) = free.min_by_key(|(row, _)| row.abs_diff(wanted)) {
+        if let Some(marks) = rows.get_mut(((1.0 - value / top) * dots).round() as usize / 4) {
             marks.push(mark);
         }
     }

@@ -50,11 +50,8 @@ impl Canvas<'_> {
     pub fn select(&mut self, row: Rect) {
         for position in row.intersection(self.buffer.area).positions() {
             let cell = &mut self.buffer[position];
-            match (bars::is_bar(cell.symbol()), self.colour) {
-                (true, true) => cell.set_style(Style { fg: None, ..theme::SELECTED }),
-                (true, false) => cell,
-                (false, _) => cell.set_style(theme::SELECTED),
-            };
+            let fg = theme::SELECTED.fg.filter(|_| !bars::is_bar(cell.symbol()));
+            cell.set_style(Style { fg, ..theme::SELECTED });
         }
     }
 

@@ -88,7 +88,9 @@ pub fn wrap(lead: impl Into<Line<'static>>, text: &str, style: Style, width: usi
     let lead = lead.into();
     let (indent, room) = (lead.width(), width.saturating_sub(lead.width()).max(1));
     let mut leads = std::iter::once(lead).chain(std::iter::repeat_with(|| gap(indent).into()));
-    let lines = textwrap::wrap(text, room).into_iter().zip(&mut leads);
+    // A flag such as `--security-opt` must stay in one piece to be copied.
+    let options = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let lines = textwrap::wrap(text, options).into_iter().zip(&mut leads);
     lines.map(|(words, lead)| lead + Span::styled(words.into_owned(), style)).collect()
 }
 

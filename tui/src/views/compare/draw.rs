@@ -8,7 +8,7 @@ use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::Compare;
-use super::table::Row;
+use super::table::{Row, Shape};
 use crate::keys::Command;
 use crate::scene::Scene;
 use crate::theme;
@@ -22,7 +22,7 @@ const TOTAL_WIDTH: usize = 6;
 impl Compare {
     pub(super) fn draw_all(&mut self, canvas: &mut Canvas, mut area: Rect, scene: &Scene) {
         let (columns, width) = (self.subjects.len(), usize::from(area.width));
-        let roomy = usize::from(area.height) >= 20 + 3 * columns;
+        let roomy = usize::from(area.height) >= 20 + 2 * columns;
         self.draw_reasons(canvas, &mut area, roomy);
         top_of(&mut area, roomy.into());
         self.draw_ledgers(canvas, &mut area);
@@ -32,7 +32,7 @@ impl Compare {
         let spare = width.saturating_sub(label_width);
         let beside = spare >= 17 * columns + LEAST_CHART_WIDTH + 2;
         let column_width = if beside {
-            ((spare - LEAST_CHART_WIDTH - 2).min(spare * 3 / 5) / columns).clamp(17, 30)
+            ((spare - LEAST_CHART_WIDTH - 2).min(spare / 2) / columns).clamp(17, 30)
         } else {
             spare / columns
         };
@@ -107,7 +107,7 @@ impl Compare {
             let note = match (column == self.baseline, width) {
                 (false, _) => "",
                 (true, 0..16) => "*",
-                (true, _) => " (base)",
+                (true, _) => " base",
             };
             let name = text::name(self.name(column), width.saturating_sub(3 + note.len()));
             let style = if column == self.column { theme::SELECTED } else { theme::PLAIN };
@@ -119,7 +119,8 @@ impl Compare {
         }
         let (columns, rows) = (self.subjects.len(), &self.rows);
         let baseline = self.workloads[self.baseline].is_some().then_some(self.baseline);
-        self.cursor.draw(canvas, area, rows.len(), |index| rows[index].line(label_width, width, columns, baseline));
+        let shape = Shape { label_width, width, columns, baseline, ratios: self.ratios };
+        self.cursor.draw(canvas, area, rows.len(), |index| rows[index].line(shape));
     }
 
     /// Of the selected row, and of those after it while there is room.

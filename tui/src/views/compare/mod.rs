@@ -1,7 +1,10 @@
 //! Workloads side by side, against a baseline.
 
 mod draw;
+mod names;
 mod table;
+
+use std::sync::Arc;
 
 use boxtop_model::Workload;
 use boxtop_model::compare::{self, Side};
@@ -18,13 +21,15 @@ use crate::widgets::{Canvas, cursor::Cursor};
 pub struct Compare {
     /// Two or more, one a column.
     subjects: Vec<Subject>,
-    /// Each as it is in this scene, if it is alive.
+    names: Vec<String>,
+    /// Each as it is in this scene, under its short name, if it is alive.
     workloads: Vec<Option<Workload>>,
     /// Why each differs from the baseline; `None` for the baseline itself.
     reasons: Vec<Option<String>>,
     baseline: usize,
     column: usize,
     with_blank: bool,
+    ratios: bool,
     rows: Vec<Row>,
     cursor: Cursor,
 }
@@ -33,18 +38,20 @@ impl Compare {
     pub fn new(subjects: Vec<Subject>) -> Self {
         Self {
             subjects,
+            names: Vec::new(),
             workloads: Vec::new(),
             reasons: Vec::new(),
             baseline: 0,
             column: 1,
             with_blank: false,
+            ratios: false,
             rows: Vec::new(),
             cursor: Cursor::default(),
         }
     }
 
     fn name(&self, column: usize) -> &str {
-        self.workloads[column].as_ref().map_or(&self.subjects[column].identity.name, |it| &it.identity.name)
+        &self.names[column]
     }
 
     fn reason(&self, column: usize) -> String {
@@ -74,6 +81,15 @@ impl View for Compare {
     fn update(&mut self, scene: &Scene) {
         self.subjects.iter_mut().for_each(|subject| subject.renew(&scene.report));
         self.workloads = self.subjects.iter().map(|subject| subject.find(&scene.report)).collect();
+        let latest = self
+            .workloads
+            .iter()
+            .zip(&self.subjects)
+            .map(|(it, subject)| it.as_ref().map_or(&*subject.identity, |it| &it.identity));
+        self.names = names::short(&Vec::from_iter(latest));
+        for (workload, name) in self.workloads.iter_mut().zip(&self.names) {
+            workload.iter_mut().for_each(|workload| Arc::make_mut(&mut workload.identity).name.clone_from(name));
+        }
         let columns = 0..self.subjects.len();
         self.reasons = columns.clone().map(|column| (column != self.baseline).then(|| self.reason(column))).collect();
 
@@ -104,6 +120,7 @@ impl View for Compare {
                 self.with_blank ^= true;
                 self.update(scene);
             }
+            Command::Ratios => self.ratios ^= true,
             Command::Open => {
                 let (subject, baseline) = self.pair();
                 return Reply::Open(Box::new(Detail::new(subject, baseline)));
@@ -139,7 +156,8 @@ impl View for Compare {
     }
 
     fn json(&self, scene: &Scene) -> serde_json::Value {
-        let mut document = super::export(scene, self.workloads.iter().flatten());
+        let workloads: Vec<_> = self.subjects.iter().filter_map(|subject| subject.find(&scene.report)).collect();
+        let mut document = super::export(scene, &workloads);
         document["baseline"] = self.subjects[self.baseline].key().into();
         document["why"] = self.reasons.iter().flatten().cloned().collect();
         document

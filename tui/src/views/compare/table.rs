@@ -1,5 +1,7 @@
 //! The rows of a comparison: metrics, syscalls, settings and ledger lines, aligned across the workloads.
 
+use std::collections::HashMap;
+
 use boxtop_model::compare::{self, Difference, Side, Verdict};
 use boxtop_model::metrics::Worse;
 use boxtop_model::text::Unit;
@@ -16,6 +18,31 @@ const VALUE_WIDTH: usize = 9;
 /// A narrower column has room for the direction of a difference, and not for the ratio.
 const WIDTH_FOR_RATIO: usize = 16;
 
+/// The metrics that most often tell why, which must be in sight in a small window. The first two always show.
+const FIRST_METRICS: [&str; 9] = [
+    "cpu_cores",
+    "syscalls_per_s",
+    "seccomp_share",
+    "branch_miss_ratio",
+    "ipc",
+    "throttled_share",
+    "runqueue_wait_cores",
+    "syscall_share",
+    "vm_exits_per_s",
+];
+
+/// The widths of a table, and how its cells read.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub label_width: usize,
+    pub width: usize,
+    pub columns: usize,
+    /// With none, nothing is marked as differing.
+    pub baseline: Option<usize>,
+    /// Ratios stand in place of figures.
+    pub ratios: bool,
+}
+
 /// Cells are in the order of the columns, and `None` for a workload that is not alive.
 pub enum Row {
     Heading(&'static str, &'static str),
@@ -28,13 +55,21 @@ pub fn rows(sides: &[Side], places: &[usize], columns: usize, with_blank: bool) 
     let Some(first) = sides.first() else { return Vec::new() };
     let mut rows = Vec::new();
     let add = |rows: &mut Vec<Row>, table: Vec<compare::table::Row>, measure: &dyn Fn(&str) -> Option<Measure>| {
-        for row in table.into_iter().filter(|row| with_blank || !row.is_blank() || row.name == "cpu_cores") {
+        for row in
+            table.into_iter().filter(|row| with_blank || !row.is_blank() || FIRST_METRICS[..2].contains(&&*row.name))
+        {
             let cells = in_columns(row.cells, places, columns);
             rows.extend(measure(&row.name).map(|measure| Row::Figures { measure, worse: row.worse, cells }));
         }
     };
-    let metrics = Measure::metrics(&first.workload.span.host);
-    add(&mut rows, compare::table::metric_rows(sides), &|name| metrics.iter().find(|it| it.id() == name).cloned());
+    let metrics: HashMap<_, _> =
+        Measure::metrics(&first.workload.span.host).into_iter().map(|it| (it.id(), it)).collect();
+    let metric = |name: &str| metrics.get(name).cloned();
+    let place = |row: &compare::table::Row| FIRST_METRICS.iter().position(|name| *name == row.name);
+    let (mut leading, others): (Vec<_>, _) =
+        compare::table::metric_rows(sides).into_iter().partition(|row| place(row).is_some());
+    leading.sort_by_key(place);
+    add(&mut rows, leading, &metric);
 
     let relayed = sides.iter().any(|side| side.workload.syscall_note().is_some());
     rows.push(Row::Heading(
@@ -46,10 +81,14 @@ pub fn rows(sides: &[Side], places: &[usize], columns: usize, with_blank: bool) 
     rows.push(Row::Heading("Isolation", "and limits"));
     let mut settings = settings::table(sides.iter().map(|side| &side.workload));
     settings.sort_by_key(|row| !row.differs);
-    for row in settings.into_iter().filter(|row| with_blank || row.values.iter().any(Option::is_some)) {
+    for row in settings.into_iter().filter(|row| with_blank || row.values.iter().flatten().any(|value| value != "none"))
+    {
         let values = in_columns(row.values, places, columns).into_iter().map(Option::flatten).collect();
         rows.push(Row::Setting { title: row.title, values });
     }
+
+    rows.push(Row::Heading("More", ""));
+    add(&mut rows, others, &metric);
 
     rows.push(Row::Heading("Ledger", "in cores"));
     let line = |name: &str| ledger::Line::iter().find(|line| line.name() == name).map(Measure::Ledger);
@@ -74,8 +113,8 @@ impl Row {
         }
     }
 
-    /// With no `baseline`, nothing is marked as differing.
-    pub fn line(&self, label_width: usize, width: usize, columns: usize, baseline: Option<usize>) -> Line<'static> {
+    pub fn line(&self, shape: Shape) -> Line<'static> {
+        let Shape { label_width, width, columns, baseline, .. } = shape;
         let label = |title: String| Line::from(fit(title, label_width - 1)) + gap(1);
         match self {
             Self::Heading(title, note) => rule(title, note, label_width + width * columns),
@@ -83,7 +122,7 @@ impl Row {
                 let mut line = label(measure.label());
                 for (column, cell) in cells.iter().enumerate() {
                     let compared = baseline.is_some_and(|baseline| baseline != column);
-                    line.extend(figure_cell(cell.as_ref(), measure.unit(), *worse, compared, width));
+                    line.extend(figure_cell(cell.as_ref(), measure.unit(), *worse, compared, shape));
                 }
                 line
             }
@@ -113,7 +152,7 @@ fn figure_cell(
     unit: Unit,
     worse: Worse,
     compared: bool,
-    width: usize,
+    Shape { width, ratios, .. }: Shape,
 ) -> Vec<Span<'static>> {
     let value_width = VALUE_WIDTH.min(width.saturating_sub(2));
     let Some((figure, difference)) = cell else { return fit(right(muted("-"), value_width), width) };
@@ -122,7 +161,11 @@ fn figure_cell(
         Some(false) => theme::BETTER,
         None => theme::STRONG,
     };
-    let ratio = Some(difference.to_string()).filter(|text| width >= WIDTH_FOR_RATIO && text.ends_with('×'));
+    let ratio = Some(difference.to_string()).filter(|text| !ratios && width >= WIDTH_FOR_RATIO && text.ends_with('×'));
+    let value = match difference.to_string() {
+        text if ratios && compared => Span::styled(text, if difference.differs() { style } else { theme::MUTED }),
+        _ => text::figure(unit, figure),
+    };
     let sign = match difference.verdict {
         _ if !compared => gap(0),
         Verdict::Higher => Span::styled(format!(" ▲{}", ratio.unwrap_or_default()), style),
@@ -131,5 +174,5 @@ fn figure_cell(
         Verdict::WithinNoise => muted(" ≈"),
         Verdict::Unknown => gap(0),
     };
-    fit(Line::from(right(text::figure(unit, figure), value_width)) + sign, width)
+    fit(Line::from(right(value, value_width)) + sign, width)
 }

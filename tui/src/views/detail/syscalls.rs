@@ -12,10 +12,11 @@ use crate::help::Topic;
 use crate::theme;
 use crate::widgets::cursor::Cursor;
 use crate::widgets::text::{self, certainty, fit, gap, muted, right, wrap};
-use crate::widgets::{Canvas, bars, bottom_of, top_of};
+use crate::widgets::{Canvas, bars, top_of};
 
 const NAME_WIDTH: usize = 19;
 const FIGURE_WIDTH: usize = 9;
+const HISTOGRAM_HEIGHT: usize = 13;
 
 fn figures(row: &SyscallRow) -> [(&'static str, Unit, &Figure); 4] {
     [
@@ -49,8 +50,12 @@ pub fn draw(canvas: &mut Canvas, mut area: Rect, workload: &Workload, rows: &[Sy
     heading.extend(figures(selected).into_iter().flat_map(|(title, ..)| right(title, FIGURE_WIDTH)));
     canvas.put(top_of(&mut area, 1), (heading + Span::raw("  filter   errors")).style(theme::COLUMN));
     let height = usize::from(area.height);
-    let mut below = bottom_of(&mut area, (height * 2 / 5).max(height.saturating_sub(rows.len() + 1)).min(18));
-    cursor.draw(canvas, area, rows.len(), |index| {
+    let list = top_of(
+        &mut area,
+        (rows.len() + 1).next_multiple_of(4).min((height * 3 / 5).max(height.saturating_sub(HISTOGRAM_HEIGHT))),
+    );
+    let mut below = top_of(&mut area, HISTOGRAM_HEIGHT);
+    cursor.draw(canvas, list, rows.len(), |index| {
         let row = &rows[index];
         let mut line = Line::from(fit(name(row), NAME_WIDTH));
         line.extend(figures(row).into_iter().flat_map(|(_, unit, it)| right(text::figure(unit, it), FIGURE_WIDTH)));

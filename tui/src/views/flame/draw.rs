@@ -45,9 +45,13 @@ impl FlameGraph {
         let deepest = frames.iter().map(|(id, ..)| graph.flame[*id].depth).max().unwrap_or(0).max(depth);
 
         let height = usize::from(area.height);
-        let table_height = (height / 4).max(height.saturating_sub(deepest - start + 5)).min(height / 2);
-        graph.draw_functions(canvas, bottom_of(&mut area, if table_height < 4 { 0 } else { table_height }));
-        canvas.lines(bottom_of(&mut area, 2), graph.describe(selected, area.width.into()));
+        let wanted = (deepest - start + 2).next_multiple_of(4);
+        let mut below =
+            bottom_of(&mut area, height.saturating_sub(wanted).max(if height < 24 { 2 } else { height / 3 }));
+        canvas.lines(top_of(&mut below, 3), graph.describe(selected, area.width.into()));
+        if below.height > 1 {
+            graph.draw_functions(canvas, below);
+        }
 
         let rows = usize::from(area.height).max(1);
         self.top = self
@@ -148,7 +152,7 @@ impl Graph {
         let node = &self.flame[id];
         let mut figures = Line::from(format!("~{} with its callees", percent(self.flame.share(id))));
         figures.push_span(format!(", ~{} itself", percent(self.profile.share(node.own))));
-        if self.baseline.is_some() {
+        if self.baseline.is_some() && node.parent.is_some() {
             figures.push_span(format!("; ~{} in the baseline", percent(self.flame.baseline_share(id))));
             figures.push_span(muted(if self.verdict(id) == Verdict::WithinNoise { ", within noise" } else { "" }));
         }
@@ -164,7 +168,11 @@ impl Graph {
         let share = |share| Span::raw(format!("~{}", percent(share)));
         if self.baseline.is_none() {
             canvas.section(&mut area, "Functions", "itself, and with its callees");
-            let rows = self.functions.iter().map(|it| line(vec![share(it.own), share(it.total)], &it.frame));
+            let rows = self
+                .functions
+                .iter()
+                .filter(|it| it.own > 0.0)
+                .map(|it| line(vec![share(it.own), share(it.total)], &it.frame));
             return canvas.lines(area, rows);
         }
         canvas.section(&mut area, "Grew most", "points of change, own share, the baseline's");

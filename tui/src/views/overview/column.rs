@@ -46,7 +46,9 @@ const WANTED: [&str; 25] = [
 const ADDED_COUNTERS_RANK: usize = 6;
 /// With less time than this, in thread-seconds a second, a bar would rest on a sample or two.
 const LEAST_FOR_A_BAR: f64 = 0.01;
-const SPELLED_BADGES_WIDTH: usize = 18;
+const SPELLED_BADGES_WIDTH: usize = 22;
+/// From this width on, text is set off from the figures before it.
+const AIRY_WIDTH: usize = 110;
 
 #[derive(Clone, Debug)]
 pub enum Column {
@@ -119,15 +121,15 @@ impl Column {
         }
     }
 
-    fn width(&self, window: usize, longest_name: usize) -> usize {
+    fn width(&self, window: usize) -> usize {
         match self {
-            Self::Name => longest_name.clamp(10, (window / 5).clamp(14, 44)),
+            Self::Name => (window / 8 + 2).clamp(14, 36),
             Self::Kind => 9,
-            Self::CpuHistory | Self::WaitHistory => (window / 12).clamp(10, 20),
-            Self::Ledger => (window / 7).clamp(11, 36),
-            Self::Badges if window >= 170 => SPELLED_BADGES_WIDTH,
-            Self::Badges => 6,
-            Self::Finding => (window / 4).clamp(26, 44),
+            Self::CpuHistory | Self::WaitHistory => (window / 16).clamp(10, 16),
+            Self::Ledger => (window / 9).clamp(11, 28),
+            Self::Badges if window >= 200 => SPELLED_BADGES_WIDTH,
+            Self::Badges => 5,
+            Self::Finding => (window / 6 + 6).clamp(26, 40),
             Self::Measure(measure) => (measure.title().width() + 1).max(match measure.unit() {
                 Unit::Cores | Unit::Number | Unit::Count => 5,
                 Unit::Share => 6,
@@ -135,6 +137,15 @@ impl Column {
                 Unit::PerSecond => 8,
                 Unit::BytesPerSecond => 9,
             }),
+        }
+    }
+
+    /// Blank cells before it.
+    pub fn margin(&self, window: usize) -> usize {
+        match self {
+            Self::Name => 0,
+            Self::Measure(_) | Self::Kind => 1,
+            _ => 1 + usize::from(window >= AIRY_WIDTH),
         }
     }
 
@@ -184,13 +195,7 @@ pub fn badges(workload: &Workload) -> [(char, &'static str, bool); 5] {
 }
 
 /// The columns that fit in `window`, with their widths. `chosen` holds those that the user turned on or off.
-pub fn fit(
-    scene: &Scene,
-    chosen: &HashMap<String, bool>,
-    sorted_by: &str,
-    window: usize,
-    longest_name: usize,
-) -> Vec<(Column, usize)> {
+pub fn fit(scene: &Scene, chosen: &HashMap<String, bool>, sorted_by: &str, window: usize) -> Vec<(Column, usize)> {
     let has_vms = scene.report.workloads.iter().any(|workload| workload.identity.kind == Kind::Vm);
     let urgency = |column: &Column| {
         let id = column.id();
@@ -206,18 +211,21 @@ pub fn fit(
     let mut columns: Vec<_> = Column::all(scene).into_iter().map(|column| (column, 0)).collect();
     let mut queue: Vec<_> = (0..columns.len()).filter_map(|at| Some((urgency(&columns[at].0)?, at))).collect();
     queue.sort_unstable();
-    let mut left = window + 1;
+    let mut left = window;
     for (_, at) in queue {
-        let width = columns[at].0.width(window, longest_name);
-        if width < left || at == 0 {
-            (columns[at].1, left) = (width, left.saturating_sub(width + 1));
+        let (width, margin) = (columns[at].0.width(window), columns[at].0.margin(window));
+        if width + margin <= left || at == 0 {
+            (columns[at].1, left) = (width, left.saturating_sub(width + margin));
         }
     }
     columns.retain(|(_, width)| *width > 0);
-    let for_names = left.min(longest_name.saturating_sub(columns[0].1)).min(left / 2);
-    columns[0].1 += for_names;
-    if let Some((_, width)) = columns.iter_mut().find(|(column, _)| matches!(column, Column::Finding)) {
-        *width += left - for_names;
+    // Widths never depend on the rows, or the table would shift as workloads come and go.
+    for (column, width) in &mut columns {
+        *width += match column {
+            Column::Name => left / 2,
+            Column::Finding => left - left / 2,
+            _ => 0,
+        };
     }
     columns
 }

@@ -27,7 +27,8 @@ impl Overview {
             26..44 => 8,
             _ => 11,
         };
-        let preview = bottom_of(&mut area, preview_rows);
+        let unused_rows = usize::from(area.height).saturating_sub(self.most_entries + 3);
+        let preview = bottom_of(&mut area, unused_rows.max(preview_rows));
         self.draw_table(canvas, area, scene);
         self.draw_preview(canvas, preview, scene);
         if let Some(mut menu) = self.menu.take() {
@@ -40,7 +41,7 @@ impl Overview {
     fn draw_table(&mut self, canvas: &mut Canvas, mut area: Rect, scene: &Scene) {
         let sorted_by = self.order.column.id();
         let window = usize::from(area.width).saturating_sub(GUTTER);
-        let columns = column::fit(scene, &self.chosen, &sorted_by, window, self.longest_name);
+        let columns = column::fit(scene, &self.chosen, &sorted_by, window);
         let mut headings = top_of(&mut area, 1);
         left_of(&mut headings, GUTTER);
         for (column, width) in &columns {
@@ -53,15 +54,18 @@ impl Overview {
                 (false, _) => Span::styled(title, theme::COLUMN),
             };
             let aligned = if matches!(column, Column::Measure(_)) { text::right } else { fit };
-            let room = canvas.take(&mut headings, Line::from(aligned(heading, *width)) + gap(1));
+            left_of(&mut headings, column.margin(window));
+            let room = canvas.take(&mut headings, aligned(heading, *width));
             canvas.on_click(room, Command::SortBy(id));
         }
 
         let (colour, mut cursor) = (canvas.colour, self.cursor.clone());
         let first_target = canvas.targets.len();
-        cursor.draw(canvas, area, self.entries.len(), |index| self.line(self.entries[index], &columns, scene, colour));
-        for (mut row, command) in canvas.targets[first_target..].to_vec() {
-            if let Command::Select(index) = command {
+        cursor.draw(canvas, area, self.entries.len(), |index| {
+            self.line(self.entries[index], &columns, window, scene, colour)
+        });
+        for target in first_target..canvas.targets.len() {
+            if let (mut row, Command::Select(index)) = canvas.targets[target] {
                 canvas.on_click(left_of(&mut row, GUTTER), Command::Pane(index));
             }
         }
@@ -74,7 +78,14 @@ impl Overview {
         self.shown = columns.into_iter().map(|(column, _)| column).collect();
     }
 
-    fn line(&self, entry: Entry, columns: &[(Column, usize)], scene: &Scene, colour: bool) -> Line<'static> {
+    fn line(
+        &self,
+        entry: Entry,
+        columns: &[(Column, usize)],
+        window: usize,
+        scene: &Scene,
+        colour: bool,
+    ) -> Line<'static> {
         let workload = scene.workload(entry.row);
         let mark = self.marks.iter().zip(theme::SERIES).find(|(mark, _)| mark.key() == workload.identity.key);
         let mut line = Line::from(fit(mark.map_or(gap(0), |(_, (style, mark))| Span::styled(mark, style)), GUTTER));
@@ -88,12 +99,15 @@ impl Overview {
                         _ => theme::PLAIN,
                     };
                     let name = text::name(&workload.identity.name, width.saturating_sub(lead.width()));
-                    Line::from(vec![lead, Span::styled(name, style)])
+                    let name = Line::from(vec![lead, Span::styled(name, style)]);
+                    let pid = workload.identity.pid.map(|pid| muted(format!(" {pid}")));
+                    let pid = pid.filter(|pid| name.width() + pid.width() <= *width);
+                    name.into_iter().chain(pid).collect()
                 }
                 _ => column.cell(scene, entry.row, *width, colour),
             };
+            line.push_span(gap(column.margin(window)));
             line.extend(fit(cell, *width));
-            line.push_span(" ");
         }
         line
     }
@@ -123,14 +137,18 @@ impl Overview {
         let mut lines = summary::ledger_legend(workload, width, canvas.colour);
         lines.truncate(1 + height / 7);
         let findings = workload.findings(None);
-        for finding in &findings {
-            // A paragraph is shown whole or not at all, except that the first evidence is worth its start.
-            for paragraph in summary::finding(finding, width.min(160)) {
-                if lines.len() + paragraph.len() > height && lines.len() > 3 {
-                    break;
-                }
-                lines.extend(paragraph);
+        let spaced = height > 10;
+        let paragraphs = findings.iter().flat_map(|finding| {
+            let mut paragraphs = summary::finding(finding, width.min(160));
+            paragraphs[0].splice(..0, spaced.then(Line::default));
+            paragraphs
+        });
+        // A paragraph is shown whole or not at all, except that the first evidence is worth its start.
+        for (index, paragraph) in paragraphs.enumerate() {
+            if index >= 2 && lines.len() + paragraph.len() > height {
+                break;
             }
+            lines.extend(paragraph);
         }
         if findings.is_empty() {
             lines.push(muted(if workload.usage.is_empty() { "Idle." } else { "No finding." }).into());

@@ -8,7 +8,6 @@ use std::collections::{HashMap, HashSet};
 
 use boxtop_model::metrics;
 use ratatui::layout::Rect;
-use unicode_width::UnicodeWidthStr;
 
 use self::column::Column;
 use self::order::{Branch, Entry, Order};
@@ -24,9 +23,10 @@ use crate::widgets::{Canvas, cursor::Cursor};
 pub struct Overview {
     order: Order,
     entries: Vec<Entry>,
-    longest_name: usize,
+    /// The table never shrinks, so that what is under it stays put.
+    most_entries: usize,
     cursor: Cursor,
-    /// The key of the selected row. It outlasts the row, which may be back after a step through time.
+    /// The key of the selected row.
     selected: Option<String>,
     /// The first is the baseline.
     marks: Vec<Subject>,
@@ -35,6 +35,8 @@ pub struct Overview {
     /// The columns last drawn.
     shown: Vec<Column>,
     menu: Option<Menu>,
+    /// The order has changed and the rows have not, as that takes too long for a key: the next scene brings them.
+    awaits_scene: bool,
 }
 
 /// A list of all columns.
@@ -56,13 +58,14 @@ impl Default for Overview {
                 folded: HashSet::new(),
             },
             entries: Vec::new(),
-            longest_name: 0,
+            most_entries: 0,
             cursor: Cursor::default(),
             selected: None,
             marks: Vec::new(),
             chosen: HashMap::new(),
             shown: Vec::new(),
             menu: None,
+            awaits_scene: false,
         }
     }
 }
@@ -91,13 +94,17 @@ impl Overview {
     }
 
     fn sort_by(&mut self, column: Column, scene: &Scene) {
-        let worst_first = matches!(column, Column::Finding);
+        let (worst_first, had_findings) = (matches!(column, Column::Finding), self.order.needs_findings());
         self.order.reversed = !worst_first && column.id() == self.order.column.id() && !self.order.reversed;
         self.order.column = column;
         if worst_first {
             self.cursor.index = 0;
         }
-        self.reorder(scene);
+        if worst_first && !had_findings {
+            (self.selected, self.awaits_scene) = (None, true);
+        } else {
+            self.reorder(scene);
+        }
     }
 
     fn mark(&mut self, scene: &Scene) -> Reply {
@@ -176,22 +183,21 @@ impl View for Overview {
 
     fn focus(&self, focus: &mut Focus) {
         focus.groups = self.order.tree;
-        focus.findings = matches!(self.order.column, Column::Finding);
+        focus.findings = self.order.needs_findings();
     }
 
     fn update(&mut self, scene: &Scene) {
-        self.entries = self.order.entries(scene);
-        let identity = |entry: &Entry| &scene.workload(entry.row).identity;
-        let names = self.entries.iter().map(|entry| identity(entry).name.len() + entry.branch.lead().width());
-        self.longest_name = names.max().unwrap_or(0);
-        let place = self.entries.iter().position(|entry| Some(&identity(entry).key) == self.selected.as_ref());
-        self.cursor.follow(place, self.entries.len());
-        if self.selected.is_none() {
-            self.select(0, scene);
-        }
+        (self.entries, self.awaits_scene) = (self.order.entries(scene), false);
+        self.most_entries = self.most_entries.max(self.entries.len());
+        let is_selected = |entry: &Entry| Some(&scene.workload(entry.row).identity.key) == self.selected.as_ref();
+        self.select(self.entries.iter().position(is_selected).unwrap_or(self.cursor.index), scene);
     }
 
     fn apply(&mut self, command: Command, scene: &Scene) -> Reply {
+        // A key typed ahead must act on the rows that were asked for.
+        if self.awaits_scene {
+            self.update(scene);
+        }
         if let Some(menu) = self.menu.take() {
             self.apply_in_menu(menu, command, scene);
             return Reply::Done;
@@ -242,7 +248,10 @@ impl View for Overview {
             }
             Command::Tree => {
                 self.order.tree ^= true;
-                self.update(scene);
+                match self.order.tree {
+                    true => self.awaits_scene = true,
+                    false => self.update(scene),
+                }
             }
             Command::Idle => {
                 self.order.hide_idle ^= true;

@@ -45,6 +45,11 @@ impl Branch {
 }
 
 impl Order {
+    /// Those of every row, and not only of the rows in sight. A group shows the worst of its members'.
+    pub fn needs_findings(&self) -> bool {
+        self.tree || matches!(self.column, Column::Finding)
+    }
+
     pub fn entries(&self, scene: &Scene) -> Vec<Entry> {
         let filter = self.filter.to_lowercase();
         let words: Vec<_> = filter.split_whitespace().collect();
