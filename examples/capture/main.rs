@@ -24,7 +24,8 @@ struct Args {
     /// Draw it as a terminal with a light background would
     #[arg(long)]
     light: bool,
-    /// In order: `see:TEXT` waits for that text, `keys:KEYS` types, and `wait:SECONDS` lets it run
+    /// In order: `see:TEXT` waits for that text, `keys:KEYS` types, `wait:SECONDS` lets it run, and `time:LABEL`
+    /// prints the time since its start
     #[arg(long = "step")]
     steps: Vec<String>,
     #[arg(last = true, required = true)]
@@ -35,10 +36,12 @@ fn main() -> anyhow::Result<()> {
     let args = Args::parse();
     let mut command = CommandBuilder::from_argv(args.command);
     command.cwd(std::env::current_dir()?);
+    let started = Instant::now();
     let mut pty = pty::Pty::spawn(command, args.columns, args.rows);
     for step in &args.steps {
         match step.split_once(':') {
             Some(("see", text)) => drop(pty.wait_for(text)),
+            Some(("time", label)) => eprintln!("{label}{:.2} s", started.elapsed().as_secs_f64()),
             Some(("keys", keys)) => pty.press(keys),
             Some(("wait", seconds)) => {
                 let end = Instant::now() + Duration::try_from_secs_f64(seconds.parse()?)?;

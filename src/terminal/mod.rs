@@ -210,6 +210,7 @@ impl Session {
         screen.suspend()?;
         // In the background this stops again, before the probes are attached.
         screen.retake()?;
+        screen.draw(&mut self.app)?;
         self.live = self.options.clone().map(Live::start).transpose()?;
         Ok(())
     }

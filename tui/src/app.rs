@@ -7,7 +7,9 @@ use boxtop_model::target::{Target, TargetError};
 use boxtop_model::text::clean;
 use jiff::tz::TimeZone;
 use ratatui::buffer::Buffer;
-use ratatui::crossterm::event::{Event, KeyEvent, KeyEventKind, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::crossterm::event::{
+    Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers, MouseButton, MouseEvent, MouseEventKind,
+};
 use ratatui::layout::{Margin, Position, Rect};
 
 use crate::action::{Action, Clock, Seek};
@@ -112,6 +114,11 @@ impl App {
 
     pub fn handle(&mut self, event: &Event) -> Option<Action> {
         let command = match event {
+            // A terminal sends Esc and a key in quick succession as it sends Alt with that key.
+            Event::Key(key) if key.modifiers.contains(KeyModifiers::ALT) && matches!(key.code, KeyCode::Char(_)) => {
+                self.handle(&Event::Key(KeyCode::Esc.into()));
+                return self.handle(&Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)));
+            }
             Event::Key(key) if key.kind != KeyEventKind::Release => {
                 self.message = None;
                 match self.prompt.take() {
@@ -148,6 +155,8 @@ impl App {
         let purpose = prompt.purpose;
         self.prompt = (typed == Typed::More).then_some(prompt);
         match purpose {
+            Purpose::Find if key.code == KeyCode::Down => self.apply(Command::Move(Motion::Rows(1))),
+            Purpose::Find if key.code == KeyCode::Up => self.apply(Command::Move(Motion::Rows(-1))),
             Purpose::Find => self.apply(Command::Find(text)),
             _ if typed == Typed::More || text.is_empty() => None,
             Purpose::Jump => Some(Action::Seek(Seek::To(text))),

@@ -197,6 +197,7 @@ impl Scope {
 
 fn name(key: KeyEvent) -> Option<String> {
     let name = match key.code {
+        KeyCode::Char('j') if key.modifiers.contains(KeyModifiers::CONTROL) => "Enter",
         KeyCode::Char(letter) if key.modifiers.contains(KeyModifiers::CONTROL) => {
             return Some(format!("^{}", letter.to_ascii_uppercase()));
         }

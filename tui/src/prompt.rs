@@ -31,7 +31,7 @@ pub enum Typed {
 impl Prompt {
     pub fn press(&mut self, key: KeyEvent) -> Typed {
         match (key.code, key.modifiers.contains(KeyModifiers::CONTROL)) {
-            (KeyCode::Enter, _) => return Typed::Entered,
+            (KeyCode::Enter, _) | (KeyCode::Char('j'), true) => return Typed::Entered,
             (KeyCode::Esc, _) | (KeyCode::Char('c' | 'g'), true) => return Typed::Cancelled,
             (KeyCode::Backspace, _) | (KeyCode::Char('h'), true) => drop(self.text.pop()),
             (KeyCode::Char('u'), true) => self.text.clear(),

@@ -1,10 +1,8 @@
-//! What the keys and the mouse do, and what no input may do.
+//! What the keys and the mouse do.
 
-use boxtop_model::text::clean;
 use boxtop_model::{Activity, Kind, PartId};
 use boxtop_tui::{Action, Config, Seek};
-use ratatui::buffer::Buffer;
-use ratatui::crossterm::event::{Event, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::{Color, Modifier};
 use unicode_width::UnicodeWidthStr;
 
@@ -28,7 +26,7 @@ impl Driver {
         (0..).zip(screen.lines()).find_map(place).unwrap_or_else(|| panic!("no {wanted}:\n{screen}"))
     }
 
-    fn click_at(&mut self, (column, row): (u16, u16)) -> Option<Action> {
+    pub fn click_at(&mut self, (column, row): (u16, u16)) -> Option<Action> {
         let kind = MouseEventKind::Down(MouseButton::Left);
         self.send(&Event::Mouse(MouseEvent { kind, column, row, modifiers: KeyModifiers::NONE }))
     }
@@ -108,6 +106,13 @@ fn a_filter_takes_words_in_any_case_and_their_negation() {
     assert!(driver.text().contains("Nothing matches"));
     driver.press("\n f\x1bi");
     assert_eq!(driver.names().len(), 8);
+}
+
+#[test]
+fn escape_is_not_lost_when_the_next_key_comes_with_it() {
+    let mut driver = busy_node(5);
+    driver.press("/web");
+    assert_eq!(driver.send(&Event::Key(KeyEvent::new(KeyCode::Char('q'), KeyModifiers::ALT))), Some(Action::Quit));
 }
 
 #[test]
@@ -247,52 +252,5 @@ fn without_colour_no_cell_has_any_and_a_selection_still_shows() {
         let frame = driver.frame();
         assert!(frame.content.iter().all(|cell| (cell.fg, cell.bg) == (Color::Reset, Color::Reset)), "{name}");
         assert!(frame.content[240..].iter().any(|cell| cell.modifier.contains(Modifier::REVERSED)), "{name}");
-    }
-}
-
-fn is_harmless(frame: &Buffer) -> bool {
-    frame.content.iter().all(|cell| !cell.symbol().contains(|it: char| it.is_control() || it == '\u{202e}'))
-}
-
-fn hostile_node() -> Driver {
-    let mut jobs = node::jobs();
-    let raw = "\x1b]0;owned\x07\x1b[2J\r\n\u{9b}31m";
-    let names = [raw.to_owned(), clean("\u{202e}gnp"), "👩‍👩‍👧‍👦é\u{301}".repeat(9), "界".repeat(900), String::new()];
-    jobs.iter_mut().zip(names).for_each(|(job, name)| job.identity.name = name);
-    Driver::new(config(), node::samples(node::host(true), &jobs).take(3))
-}
-
-#[test]
-fn no_view_panics_in_any_window_or_passes_on_an_escape_sequence() {
-    for (name, keys) in VIEWS.into_iter().chain([("help", "?"), ("prompt", "/界界界界")]) {
-        let mut driver = hostile_node();
-        driver.press(keys);
-        for width in [0, 1, 2, 3, 5, 9, 14, 21, 40, 81] {
-            for height in [0, 1, 2, 3, 4, 5, 7, 12, 17, 30] {
-                driver.size = (width, height);
-                assert!(is_harmless(&driver.frame()), "{name} at {width} x {height}");
-            }
-        }
-    }
-}
-
-#[test]
-fn random_keys_and_clicks_do_no_harm() {
-    let keys: Vec<_> = "\n\n\x1b  ccffjjkkhlgGdu!/s<>IPNtioUbar1234567n+-?q".chars().collect();
-    let mut state = 7_u64;
-    let mut below = |limit: usize| {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (state >> 33) as usize % limit
-    };
-    for _ in 0..12 {
-        let mut driver = hostile_node();
-        for _ in 0..100 {
-            driver.size = (below(130) as u16, below(40) as u16);
-            match below(4) {
-                0 => driver.click_at((below(60) as u16, below(20) as u16)),
-                _ => driver.send(&key(keys[below(keys.len())])),
-            };
-        }
-        assert!(is_harmless(&driver.frame()));
     }
 }

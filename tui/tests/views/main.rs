@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod driver;
+mod hostile;
 mod node;
 mod snapshots;
 

@@ -95,7 +95,7 @@ impl Overview {
                     let lead = muted(entry.branch.lead());
                     let style = match entry.row {
                         Row::Group(_) => theme::STRONG,
-                        _ if workload.usage.is_empty() => theme::MUTED,
+                        _ if workload.is_idle() => theme::MUTED,
                         _ => theme::PLAIN,
                     };
                     let name = text::name(&workload.identity.name, width.saturating_sub(lead.width()));
@@ -151,7 +151,7 @@ impl Overview {
             lines.extend(paragraph);
         }
         if findings.is_empty() {
-            lines.push(muted(if workload.usage.is_empty() { "Idle." } else { "No finding." }).into());
+            lines.push(muted(if workload.is_idle() { "Idle." } else { "No finding." }).into());
         }
         canvas.lines(area, lines);
     }

@@ -56,7 +56,7 @@ impl Order {
         let mut text = String::new();
         let mut listed = |row: &Row| {
             let workload = scene.workload(*row);
-            !(self.hide_idle && workload.usage.is_empty()) && matches(&workload.identity, &words, &mut text)
+            !(self.hide_idle && workload.is_idle()) && matches(&workload.identity, &words, &mut text)
         };
         let entry = |row, branch| Entry { row, branch };
         if !self.tree {
