@@ -104,12 +104,22 @@ impl Workload {
             let counts = named.iter().map(|(name, activity)| (*name, samples(*activity)));
             [(rest, left)].into_iter().chain(counts).map(|(name, hits)| (name, Figure::proportion(hits, all))).collect()
         };
+        let unknown = |shares: Vec<(&'static str, Figure)>, names: &[&str], reason| {
+            let known = |(name, share)| (name, if names.contains(&name) { Figure::missing(reason) } else { share });
+            shares.into_iter().map(known).collect()
+        };
         if self.identity.is_gvisor() {
             let sandbox =
                 [("interception", Activity::Interception), ("sentry", Activity::Sentry), ("gofer", Activity::Gofer)];
-            split("application", &sandbox)
+            let mixed = if samples(Activity::Guest) > 0 { &["application", "sentry"][..] } else { &[] };
+            unknown(
+                split("application", &sandbox),
+                mixed,
+                "on KVM the Sentry and the application both run as the guest",
+            )
         } else if self.identity.kind == Kind::Vm {
-            split("vcpus", &[("vmm", Activity::Vmm)])
+            let mixed = if self.own_parts().any(|part| part.role == Role::Vcpu) { &[][..] } else { &["vcpus", "vmm"] };
+            unknown(split("vcpus", &[("vmm", Activity::Vmm)]), mixed, "no thread of it is known to be a vCPU")
         } else {
             Vec::new()
         }

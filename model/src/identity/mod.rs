@@ -33,7 +33,23 @@ pub struct Identity {
     pub pid: Option<u32>,
 }
 
+const REMAINDER: &str = "-remainder";
+
 impl Identity {
+    /// The row for the machine's busy time that no thread was charged.
+    pub fn remainder(boot: &str) -> Self {
+        Self {
+            key: format!("{boot}{REMAINDER}"),
+            name: "interrupts".to_owned(),
+            cgroup: "/".to_owned(),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_remainder(&self) -> bool {
+        self.key.ends_with(REMAINDER)
+    }
+
     /// Whether gVisor runs it, on any platform.
     pub fn is_gvisor(&self) -> bool {
         self.sandbox.as_ref().is_some_and(|sandbox| sandbox.starts_with("gvisor"))

@@ -144,6 +144,14 @@ impl Place<'_> {
             _ if parent == "firecracker" || parent.starts_with("firecracker-v") => {
                 Boxed::new(Kind::Vm, "firecracker", name)
             }
+            // As `boxtop demo` and `boxtop ab` make them.
+            _ if parent
+                .strip_prefix("boxtop.")
+                .and_then(|rest| rest.split_once('.'))
+                .is_some_and(|(pid, _)| is_number(pid)) =>
+            {
+                Boxed::container("boxtop", name)
+            }
             _ if is_id || is_fargate => Boxed { runtime: None, ..Boxed::container("", name) },
             _ => return None,
         })

@@ -11,7 +11,6 @@ pub enum Program {
     Sentry {
         id: Option<String>,
         platform: Option<String>,
-        bundle: Option<String>,
     },
     Gofer,
     Bubblewrap,
@@ -131,9 +130,7 @@ impl Program {
         let line = Line(arguments());
         let owned = |names: &[&str]| line.option(names).map(str::to_owned);
         Some(match line.0.first()?.as_str() {
-            "runsc-sandbox" => {
-                Self::Sentry { id: line.last_word(), platform: owned(&["platform"]), bundle: owned(&["bundle"]) }
-            }
+            "runsc-sandbox" => Self::Sentry { id: line.last_word(), platform: owned(&["platform"]) },
             "runsc-gofer" => Self::Gofer,
             _ if is("containerd-shim") => Self::Shim { id: owned(&["id"])?, is_kata: executable.contains("kata") },
             _ if is("conmon") => {
@@ -229,7 +226,7 @@ mod tests {
         let vmm = |vmm, name| Some(Program::Vmm { vmm, name });
         assert_eq!(
             recognise("runsc", "runsc-sandbox --platform=kvm boot --bundle=/b --cpu-num 2 web"),
-            Some(Program::Sentry { id: some("web"), platform: some("kvm"), bundle: some("/b") })
+            Some(Program::Sentry { id: some("web"), platform: some("kvm") })
         );
         assert_eq!(recognise("runsc", "runsc-gofer gofer --bundle /b"), Some(Program::Gofer));
         assert_eq!(recognise("qemu-aarch64-static", "/bin/sh"), Some(Program::QemuUser));

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use boxtop_model::settings::{ThreadGroup, ThreadState};
+use boxtop_model::settings::{Seccomp, ThreadGroup, ThreadState};
 use boxtop_model::text::clean;
 use boxtop_model::{Key, Settings, Usage};
 
@@ -50,8 +50,9 @@ pub fn describe(tasks: &Tasks, crews: &[&Crew], usage: &mut Usage) -> Descriptio
         usage.add(Key::ProcessCpuNs(id.pid), *cpu_ns);
         settings.processes.insert(id.pid, clean(until_nul(&tasks.processes[id].name)));
     }
+    let unfiltered = || Seccomp { instructions: Some(0), ..Seccomp::default() };
     let processes = || busiest.iter().map(|(id, _)| &tasks.processes[id]);
-    settings.seccomp = processes().next().map(|process| process.seccomp.as_deref().cloned().unwrap_or_default());
+    settings.seccomp = processes().next().map(|process| process.seccomp.as_deref().cloned().unwrap_or_else(unfiltered));
     settings.limits.open_files = processes().find_map(|process| process.open_files_limit);
     Description {
         threads: settings.threads.iter().map(|group| group.count).sum(),

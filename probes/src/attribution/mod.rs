@@ -1,57 +1,71 @@
-//! Sorts crews into parts, and parts into rows, at the end of each slot.
+//! Sorts crews into parts, and parts into rows.
 
+mod activity;
 mod describe;
+mod examine;
+mod helpers;
+mod inquiries;
+mod namespaces;
+mod placement;
+mod places;
+mod publish;
+mod readings;
+mod remainder;
 mod rows;
+mod sandbox_memory;
+mod traits;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
+pub use activity::is_vcpu;
 use boxtop_model::sample::{Roster, Totals};
-use boxtop_model::{Activity, Host, Identity, Key, Part, PartId, Role, Usage};
-use rows::Owner;
-pub use rows::{Traits, is_vcpu};
+use boxtop_model::{Host, PartId, Role};
+use helpers::Helpers;
+use inquiries::Inquiry;
+use places::{Link, Places};
+use remainder::Remainder;
+use rows::{Members, Owner, Row};
 use rustc_hash::{FxHashMap, FxHashSet};
+pub use traits::Traits;
+use traits::{amend, ancestry};
 
-use crate::bpf::types::sample_record;
-use crate::cgroups::{Accounts, Cgroup, CgroupIds, Cgroups, Hierarchy, Owned, Statement};
-use crate::tallies;
-use crate::tasks::{CrewId, Tasks};
+use crate::cgroups::{Cgroup, Cgroups, Files, Throttling};
+use crate::naming::Guard;
+use crate::tasks::{CrewId, ProcessId, Tasks};
 
-/// A process in a shared cgroup gets a row of its own from this share of a core.
-const BUSY_SHARE: f64 = 0.02;
-/// Time for reading cgroup files, busiest rows first: in a slot, and at the start.
-const FILES_IN_SLOT: Duration = Duration::from_millis(20);
-const FILES_AT_START: Duration = Duration::from_millis(150);
-
-struct Row {
-    identity: Arc<Identity>,
-    /// The first carries what the cgroup's files say.
-    parts: Vec<PartId>,
-    ids: CgroupIds,
-    accounts: Accounts,
-    statement: Statement,
-    /// Named by the user, so shown even while empty.
-    watched: bool,
-}
-
-struct Members {
-    owner: Owner,
-    cgroup: String,
-    role: Role,
-    crews: FxHashSet<CrewId>,
-}
+const GLANCE_GAP: Duration = Duration::from_millis(200);
+const REMAINDER: PartId = PartId(0);
 
 pub struct Attribution {
     pub cgroups: Cgroups,
+    files: Files,
+    throttling: Throttling,
+    places: Places,
     boot: String,
     rows: FxHashMap<Owner, Row>,
     parts: FxHashMap<PartId, Members>,
     part_of: FxHashMap<CrewId, PartId>,
-    /// The rows that have threads in each pressure or memory cgroup.
-    tenants: FxHashMap<Cgroup, FxHashSet<Owner>>,
+    /// The newest container with each id, and the monitors' rows that wait for one.
+    containers: HashMap<Link, Owner>,
+    early_monitors: HashMap<Link, Owner>,
+    /// How many rows have had threads in each pressure or memory cgroup.
+    tenants: FxHashMap<Cgroup, u32>,
+    /// The row that is credited with each network namespace's traffic.
+    networks: FxHashMap<u64, Owner>,
+    inquiries: FxHashMap<Owner, Inquiry>,
+    helpers: Helpers,
+    dockerds: Vec<ProcessId>,
+    /// Processes seen running a guest, though not known as VMMs.
+    guests: FxHashSet<ProcessId>,
+    guard: Guard,
     /// Rows to describe again, though they may not have run.
     stale: FxHashSet<Owner>,
+    /// The order in which idle rows are read again.
+    rotation: VecDeque<Owner>,
+    tidied: Instant,
+    next_glance: Instant,
+    remainder: Remainder,
     roster: Roster,
     next_part: u32,
     begun: bool,
@@ -59,17 +73,36 @@ pub struct Attribution {
 
 impl Attribution {
     pub fn new(cgroups: Cgroups, host: &Host) -> Self {
-        let (rows, parts, part_of, tenants, stale, roster) = Default::default();
+        let boot: String = host.boot_id.chars().take(8).collect();
+        let remainder = Remainder::new(&boot);
+        let (files, throttling, places, rows, parts, part_of, containers, early_monitors) = Default::default();
+        let (tenants, networks, inquiries, helpers, dockerds, guests, guard, stale, rotation) = Default::default();
+        let roster = Roster::unit(REMAINDER, remainder.part.clone());
         Self {
             cgroups,
-            boot: host.boot_id.chars().take(8).collect(),
+            files,
+            throttling,
+            places,
+            boot,
             rows,
             parts,
             part_of,
+            containers,
+            early_monitors,
             tenants,
+            networks,
+            inquiries,
+            helpers,
+            dockerds,
+            guests,
+            guard,
             stale,
+            rotation,
+            tidied: Instant::now(),
+            next_glance: Instant::now(),
+            remainder,
             roster,
-            next_part: 0,
+            next_part: REMAINDER.0 + 1,
             begun: false,
         }
     }
@@ -78,43 +111,22 @@ impl Attribution {
         self.part_of.get(&crew).copied()
     }
 
-    /// A sample's activity, as it is in the sandbox or VM that it was taken in.
-    pub fn activity(
-        &mut self,
-        _tasks: &mut Tasks,
-        _crew: CrewId,
-        _sample: &sample_record,
-        activity: Activity,
-    ) -> Activity {
-        activity
-    }
-
     /// Gives a process and its descendants, those to come included, a row of their own.
     pub fn tag(&mut self, tasks: &mut Tasks, pid: u32) {
         let Some(target) = tasks.process_of(pid) else { return };
         let outer = tasks.processes[&target].traits.target;
-        let descends = |id| {
-            std::iter::successors(Some(id), |id| tasks.processes.get(id)?.parent).take(1024).any(|id| id == target)
-        };
-        let family: Vec<_> = tasks
-            .processes
-            .iter()
-            .filter(|(id, process)| process.traits.target == outer && descends(**id))
-            .map(|(id, _)| *id)
-            .collect();
-        for id in family {
-            let process = tasks.processes.get_mut(&id).expect("just listed");
-            process.traits.target = Some(target);
-            tasks.changed.extend(&process.crews);
-        }
+        let peers = tasks.processes.iter().filter(|(_, process)| process.traits.target == outer).map(|(id, _)| *id);
+        let family: Vec<_> = peers.filter(|id| ancestry(tasks, *id).any(|id| id == target)).collect();
+        family.into_iter().for_each(|id| amend(tasks, id, |traits| traits.target = Some(target)));
     }
 
     /// Gives a cgroup a row even while it is empty.
     pub fn watch(&mut self, path: &str) {
         if let Some(ids) = self.cgroups.ids_at(path) {
-            let owner = Owner::Cgroup(self.cgroups.naming(&ids));
-            self.part_for(owner, &ids, Role::Main, None);
-            self.rows.get_mut(&owner).expect("just made").watched = true;
+            let place = self.places.of(&self.cgroups, &ids);
+            let part = self.part_for(Owner::Cgroup(place.home), &place, Role::Main);
+            let members = self.parts.get_mut(&part).expect("just made");
+            (members.is_watched, members.ids) = (true, Some(ids));
         }
     }
 
@@ -124,34 +136,48 @@ impl Attribution {
         self.begun = true;
     }
 
-    fn part_for(&mut self, owner: Owner, ids: &CgroupIds, role: Role, tasks: Option<&Tasks>) -> PartId {
-        let cgroup = self.cgroups.naming(ids).map_or_else(|| "/".to_owned(), |cgroup| self.cgroups.path(cgroup));
-        for controller in [Hierarchy::Unified, Hierarchy::Memory] {
-            self.cgroups
-                .controlling(ids, controller)
-                .map(|cgroup| self.tenants.entry(cgroup).or_default().insert(owner));
+    /// Names what has just started, which may be gone with its runtime's files by the end of the slot.
+    pub fn glance(&mut self, tasks: &mut Tasks) {
+        if Instant::now() >= self.next_glance {
+            self.settle(tasks, None);
         }
-        self.stale.insert(owner);
-        let row = self.rows.entry(owner).or_insert_with(|| {
-            let process =
-                if let Owner::Process(id) = owner { tasks.and_then(|tasks| tasks.processes.get(&id)) } else { None };
-            Row {
-                identity: Arc::new(rows::identity(&self.boot, owner, cgroup.clone(), process)),
-                parts: Vec::new(),
-                ids: *ids,
-                accounts: Accounts::new(self.begun && matches!(owner, Owner::Cgroup(_))),
-                statement: Statement::default(),
-                watched: false,
-            }
-        });
-        if let Some(id) = row.parts.iter().find(|id| self.parts[id].cgroup == cgroup && self.parts[id].role == role) {
-            return *id;
+    }
+
+    pub fn next_glance(&self) -> Instant {
+        self.next_glance
+    }
+
+    /// Places the crews that changed. `span` is the slot's length, at its end.
+    fn settle(&mut self, tasks: &mut Tasks, span: Option<Duration>) {
+        self.next_glance = Instant::now() + GLANCE_GAP;
+        let new: Vec<_> = tasks.changed.iter().filter(|crew| !self.part_of.contains_key(crew)).copied().collect();
+        for crew in &new {
+            self.cgroups.learn(&tasks.crews[crew].cgroups);
+            self.place(tasks, *crew, None);
         }
-        let id = PartId(self.next_part);
-        self.next_part += 1;
-        row.parts.push(id);
-        self.parts.insert(id, Members { owner, cgroup, role, crews: FxHashSet::default() });
-        id
+        if span.is_none() && new.is_empty() && self.inquiries.is_empty() {
+            return;
+        }
+        self.examine(tasks, span.is_some());
+        self.place_changed(tasks, span);
+        self.inquire(tasks);
+        if span.is_some() {
+            self.match_helpers(tasks);
+        }
+        self.place_changed(tasks, span);
+    }
+
+    fn crews_in(&self, owner: Owner) -> impl Iterator<Item = CrewId> {
+        let parts = self.rows.get(&owner).into_iter().flat_map(|row| &row.parts).map(|part| &self.parts[part]);
+        parts.filter(|members| !members.role.is_outside()).flat_map(|members| &members.crews).copied()
+    }
+
+    /// A row's own live processes; one may come more than once.
+    fn processes_in(&self, tasks: &Tasks, owner: Owner) -> impl Iterator<Item = ProcessId> {
+        self.crews_in(owner)
+            .map(|crew| &tasks.crews[&crew])
+            .filter(|crew| !crew.threads.is_empty())
+            .map(|crew| crew.process)
     }
 
     fn leave(&mut self, crew: CrewId) {
@@ -163,150 +189,5 @@ impl Attribution {
 
     pub fn forget(&mut self, crews: &[CrewId]) {
         crews.iter().for_each(|crew| self.leave(*crew));
-    }
-
-    fn place(&mut self, tasks: &mut Tasks, id: CrewId, span: Duration) {
-        let crew = &tasks.crews[&id];
-        self.cgroups.learn(&crew.cgroups);
-        let process = tasks.processes.get_mut(&crew.process).expect("it has a crew");
-        if crew.usage.get(Key::CpuNs) as f64 >= BUSY_SHARE * span.as_nanos() as f64 {
-            process.traits.busy.get_or_insert(crew.process);
-        }
-        let owner = rows::owner(&self.cgroups, crew, process);
-        if self.part_of(id).is_none_or(|part| self.parts[&part].owner != owner) {
-            self.leave(id);
-            let part =
-                self.part_for(owner, &crew.cgroups, if crew.is_vcpu { Role::Vcpu } else { Role::Main }, Some(tasks));
-            self.parts.get_mut(&part).expect("just made").crews.insert(id);
-            self.part_of.insert(id, part);
-        }
-    }
-
-    pub fn end_slot(
-        &mut self,
-        tasks: &mut Tasks,
-        span: Duration,
-        traced_throughout: bool,
-        totals: &mut Totals,
-    ) -> (Roster, BTreeMap<PartId, Usage>) {
-        let changed: Vec<_> = tasks.changed.iter().copied().collect();
-        changed.iter().for_each(|crew| self.place(tasks, *crew, span));
-
-        let mut usage = BTreeMap::<PartId, Usage>::new();
-        let mut activity: FxHashMap<Owner, (u64, Option<(u64, CgroupIds)>)> =
-            self.stale.drain().map(|owner| (owner, (0, None))).collect();
-        for id in changed {
-            let (crew, part) = (&tasks.crews[&id], self.part_of[&id]);
-            let used = usage.entry(part).or_default();
-            used.absorb(&crew.usage);
-            for (ahead, ns) in &crew.behind {
-                self.part_of.get(ahead).inspect(|ahead| used.add(Key::BehindNs(**ahead), *ns));
-            }
-            let runnable_ns = crew.usage.get(Key::CpuNs) + crew.usage.get(Key::WaitNs);
-            let (total_ns, busiest) = activity.entry(self.parts[&part].owner).or_default();
-            *total_ns += runnable_ns;
-            *busiest = (*busiest).max(Some((runnable_ns, crew.cgroups)));
-        }
-        usage = usage.into_iter().map(|(part, used)| (part, tallies::close_slot(&used, traced_throughout))).collect();
-
-        let mut activity: Vec<_> = activity.into_iter().collect();
-        activity.sort_by_key(|(_, (total_ns, _))| std::cmp::Reverse(*total_ns));
-        let deadline = Instant::now() + if self.begun { FILES_IN_SLOT } else { FILES_AT_START };
-        for (owner, (runnable_ns, busiest)) in activity {
-            let owned = self.owned(owner);
-            let row = self.rows.get_mut(&owner).expect("only removed below");
-            row.ids = busiest.map_or(row.ids, |(_, ids)| ids);
-            if Instant::now() < deadline {
-                row.statement = row.accounts.read(&self.cgroups, &row.ids, owned);
-                usage.entry(row.parts[0]).or_default().absorb(&std::mem::take(&mut row.statement.usage));
-            } else {
-                row.accounts.lapse();
-                row.statement.accounts.clear();
-                if runnable_ns > 0 {
-                    *totals.dropped.entry("cgroup_reads".to_owned()).or_default() += 1;
-                }
-                self.stale.insert(owner);
-            }
-            self.publish(owner, tasks, &mut usage);
-        }
-        usage.retain(|_, used| !used.is_empty());
-        (self.roster.clone(), usage)
-    }
-
-    fn owned(&self, owner: Owner) -> Owned {
-        let ids = &self.rows[&owner].ids;
-        let own = |controller| {
-            let cgroup = self.cgroups.controlling(ids, controller).filter(|_| matches!(owner, Owner::Cgroup(_)))?;
-            let is_alone =
-                || self.tenants.get(&cgroup).is_some_and(|tenants| tenants.iter().all(|tenant| *tenant == owner));
-            let is_named_by_it = self.cgroups.path(cgroup) == self.rows[&owner].identity.cgroup;
-            (self.cgroups.lineage(cgroup).next().is_some() && (is_named_by_it || is_alone())).then_some(cgroup)
-        };
-        Owned { pressure: own(Hierarchy::Unified), memory: own(Hierarchy::Memory) }
-    }
-
-    /// Brings a row's parts up to date in the roster, where they stand while they have threads or usage.
-    fn publish(&mut self, owner: Owner, tasks: &Tasks, usage: &mut BTreeMap<PartId, Usage>) {
-        let row = &self.rows[&owner];
-        let mut is_shown = row.watched;
-        let is_alive = row.watched
-            || row.parts.iter().flat_map(|id| &self.parts[id].crews).any(|crew| !tasks.crews[crew].threads.is_empty());
-        let mut parts = Vec::new();
-        for (index, id) in row.parts.iter().enumerate() {
-            let members = &self.parts[id];
-            let crews: Vec<_> = members.crews.iter().map(|crew| &tasks.crews[crew]).collect();
-            let used = usage.entry(*id).or_default();
-            let describe::Description { mut settings, threads, resident_bytes } =
-                describe::describe(tasks, &crews, used);
-            is_shown |= threads > 0 || crews.iter().any(|crew| !crew.usage.is_empty() || !crew.behind.is_empty());
-            if threads == 0 {
-                // To be taken off the roster in the next slot.
-                self.stale.extend((!used.is_empty()).then_some(owner));
-            }
-            let Statement { limits, accounts, memory_bytes, .. } = &row.statement;
-            settings.limits = boxtop_model::settings::Limits {
-                allowed_cpus: settings.limits.allowed_cpus,
-                open_files: settings.limits.open_files,
-                ..limits.clone()
-            };
-            settings.accounts = accounts.clone();
-            let memory_bytes = match memory_bytes {
-                // A sum over a long span keeps ended parts, so theirs must end at nothing.
-                Some(charge) => (index == 0 && is_alive).then_some(*charge),
-                None => (threads > 0).then_some(resident_bytes),
-            };
-            let settings = self
-                .roster
-                .get(id)
-                .map(|part| part.settings.clone())
-                .filter(|old| **old == settings)
-                .unwrap_or_else(|| Arc::new(settings));
-            parts.push((
-                *id,
-                Part {
-                    identity: row.identity.clone(),
-                    cgroup: members.cgroup.clone(),
-                    role: members.role,
-                    settings,
-                    threads,
-                    memory_bytes,
-                    resident_bytes,
-                },
-            ));
-        }
-        for (id, part) in parts {
-            if !is_shown {
-                self.roster.remove(&id);
-                usage.remove(&id);
-            } else if self.roster.get(&id).is_none_or(|old| **old != part) {
-                self.roster.insert(id, Arc::new(part));
-            }
-        }
-        if !row.watched && row.parts.iter().all(|id| self.parts[id].crews.is_empty()) {
-            let row = self.rows.remove(&owner).expect("just read");
-            row.parts.iter().for_each(|id| drop(self.parts.remove(id)));
-            self.stale.remove(&owner);
-            self.tenants.retain(|_, tenants| !(tenants.remove(&owner) && tenants.is_empty()));
-        }
     }
 }

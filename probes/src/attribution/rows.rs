@@ -1,83 +1,160 @@
-//! Which row a crew belongs in, and what that row is called.
+//! A row, its parts, and what it is called.
 
-use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
 
-use boxtop_model::text::clean;
-use boxtop_model::{Identity, Kind};
+use boxtop_model::naming::records::Record;
+use boxtop_model::naming::{label, short_id};
+use boxtop_model::settings::Limits;
+use boxtop_model::{Identity, Kind, PartId, Role};
+use rustc_hash::FxHashSet;
 
-use crate::bpf::types::{thread_flag, thread_record};
-use crate::cgroups::{Cgroup, Cgroups};
-use crate::records::until_nul;
-use crate::tasks::{Crew, Process, ProcessId, has_flag};
+use super::namespaces::Namespaces;
+use super::places::Place;
+use super::traits::{Sandbox, Technology};
+use crate::cgroups::{Accounts, Cgroup, CgroupIds, Life};
+use crate::tasks::{CrewId, ProcessId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
-    Cgroup(Option<Cgroup>),
+    Cgroup(Life),
+    /// With its descendants, because a user named it.
+    Target(ProcessId),
+    /// A busy process or a sandbox.
     Process(ProcessId),
     KernelThreads,
 }
 
-/// What attribution knows of a process.
-#[derive(Clone, Default)]
-pub struct Traits {
-    /// The process that a user named, of which this is one or a descendant.
-    pub target: Option<ProcessId>,
-    /// The process that got a row by being busy, of which this is one or a forked copy.
-    pub busy: Option<ProcessId>,
+pub struct Row {
+    pub identity: Arc<Identity>,
+    /// Where its first crew was.
+    pub place: Rc<Place>,
+    /// The first lasts as long as the row, and carries the accounts of the whole.
+    pub parts: Vec<PartId>,
+    pub accounts: Accounts,
+    pub facts: Facts,
+    pub namespaces: Namespaces,
+    /// When the sandbox's own memory was read, and what it was.
+    pub sandbox_memory: Option<(Instant, Option<u64>)>,
+    /// The pressure and memory cgroups that it has had threads in.
+    pub tenancies: Vec<Cgroup>,
 }
 
-impl Traits {
-    pub fn inherited(&self) -> Self {
-        self.clone()
+/// What has been found out beyond its cgroup's path.
+#[derive(Default)]
+pub struct Facts {
+    pub sandbox: Option<Rc<Sandbox>>,
+    pub is_emulated: bool,
+    /// The `comm` of its process, or of the program inside bubblewrap.
+    pub program: Option<String>,
+    pub id: Option<String>,
+    pub record: Record,
+    pub monitor: Option<ProcessId>,
+}
+
+/// The crews of one part.
+pub struct Members {
+    pub owner: Owner,
+    pub cgroup: String,
+    pub role: Role,
+    pub crews: FxHashSet<CrewId>,
+    /// Of its busiest threads.
+    pub ids: Option<CgroupIds>,
+    /// When they were read, and for which cgroups.
+    pub limits: Option<(Instant, CgroupIds, Limits)>,
+    /// Named by the user, so shown even while empty.
+    pub is_watched: bool,
+}
+
+impl Members {
+    pub fn new(owner: Owner, cgroup: String, role: Role) -> Self {
+        Self { owner, cgroup, role, crews: FxHashSet::default(), ids: None, limits: None, is_watched: false }
+    }
+}
+
+impl Row {
+    /// `boot` keeps keys apart in a recording that spans a reboot.
+    pub fn new(boot: &str, owner: Owner, place: Rc<Place>) -> Self {
+        let key = match owner {
+            Owner::Cgroup(_) => format!("{boot}-{}", place.key),
+            Owner::Target(id) | Owner::Process(id) => format!("{boot}-p{}.{}", id.pid, id.start_ns / 1_000_000),
+            Owner::KernelThreads => format!("{boot}-kernel"),
+        };
+        let (parts, accounts, facts, namespaces, tenancies) = Default::default();
+        let identity = Arc::new(Identity { key, ..Identity::default() });
+        let mut row = Self { identity, place, parts, accounts, facts, namespaces, sandbox_memory: None, tenancies };
+        row.rename(owner);
+        row
     }
 
-    /// A shell that was busy once must not swallow every program that it starts.
-    pub fn after_exec(&mut self) {
-        self.busy = None;
-    }
-}
-
-pub fn is_vcpu(record: &thread_record) -> bool {
-    has_flag(record, thread_flag::THREAD_IN_GUEST)
-}
-
-/// Whether unrelated programs share this cgroup, so that a busy one deserves a row of its own.
-pub fn is_commons(cgroups: &Cgroups, cgroup: Option<Cgroup>) -> bool {
-    let path = cgroup.map(|cgroup| cgroups.path(cgroup)).unwrap_or_default();
-    Path::new(&path)
-        .file_name()
-        .and_then(|name| name.to_str())
-        .is_none_or(|name| name.starts_with("session-") && name.ends_with(".scope"))
-}
-
-pub fn owner(cgroups: &Cgroups, crew: &Crew, process: &Process) -> Owner {
-    let cgroup = cgroups.naming(&crew.cgroups);
-    let in_commons = || is_commons(cgroups, cgroup);
-    match (process.traits.target, process.traits.busy) {
-        (Some(target), _) => Owner::Process(target),
-        _ if process.is_kernel && in_commons() => Owner::KernelThreads,
-        (_, Some(busy)) if in_commons() => Owner::Process(busy),
-        _ => Owner::Cgroup(cgroup),
-    }
-}
-
-/// `boot` keeps keys apart in a recording that spans a reboot.
-pub fn identity(boot: &str, owner: Owner, cgroup: String, process: Option<&Process>) -> Identity {
-    match owner {
-        Owner::Cgroup(found) => {
-            let (tree, id) = found.map_or((0, 0), |found| (found.hierarchy_id, found.id));
-            Identity { key: format!("{boot}-c{tree}.{id}"), name: cgroup.clone(), cgroup, ..Identity::default() }
+    /// Brings its identity up to date with its facts.
+    pub fn rename(&mut self, owner: Owner) {
+        let (key, cgroup) = (self.identity.key.clone(), self.place.path.clone());
+        let read = &self.place.reading.identity;
+        let mut identity = match owner {
+            // Its container is not known, or has gone.
+            Owner::Cgroup(_) if self.place.is_monitors() => {
+                Identity { key, name: format!("monitor of {}", read.name), kind: Kind::Host, id: None, ..read.clone() }
+            }
+            Owner::Cgroup(_) => Identity { key, ..read.clone() },
+            Owner::Target(id) | Owner::Process(id) => {
+                let name = self.facts.program.clone().unwrap_or_else(|| id.pid.to_string());
+                Identity { key, name, kind: Kind::Process, cgroup, pid: Some(id.pid), ..Identity::default() }
+            }
+            Owner::KernelThreads => Identity { key, name: "kernel threads".to_owned(), cgroup, ..Identity::default() },
+        };
+        if let Some(sandbox) = &self.facts.sandbox {
+            identity.sandbox = sandbox.label();
+            if !matches!(owner, Owner::Target(_)) {
+                sandbox.describe(&mut identity, &self.facts);
+            }
         }
-        Owner::Process(ProcessId { pid, start_ns }) => Identity {
-            key: format!("{boot}-p{pid}.{}", start_ns / 1_000_000),
-            name: process.map_or_else(|| pid.to_string(), |process| clean(until_nul(&process.name))),
-            kind: Kind::Process,
-            cgroup,
-            pid: Some(pid),
-            ..Identity::default()
-        },
-        Owner::KernelThreads => {
-            Identity { key: format!("{boot}-kernel"), name: "kernel threads".to_owned(), cgroup, ..Identity::default() }
+        if self.facts.is_emulated {
+            identity.sandbox.get_or_insert_with(|| "qemu-user".to_owned());
         }
+        if let (None, Some(id)) = (&identity.id, &self.facts.id) {
+            (identity.name, identity.id) = (label(short_id(id)), Some(label(id)));
+        }
+        self.facts.record.apply(&mut identity);
+        if identity != *self.identity {
+            self.identity = Arc::new(identity);
+        }
+    }
+}
+
+impl Sandbox {
+    fn label(&self) -> Option<String> {
+        Some(match (self.technology, self.platform.get()) {
+            (Technology::Gvisor, Some(platform)) => format!("gvisor-{platform}"),
+            (Technology::Gvisor, None) => "gvisor".to_owned(),
+            (Technology::Bubblewrap, _) => "bubblewrap".to_owned(),
+            (Technology::Vmm(vmm), _) => vmm.to_owned(),
+            (Technology::Namespaces, _) => return None,
+        })
+    }
+
+    fn describe(&self, identity: &mut Identity, facts: &Facts) {
+        let (kind, runtime) = match self.technology {
+            Technology::Gvisor => (Kind::Sandbox, Some("runsc")),
+            Technology::Bubblewrap => (Kind::Sandbox, Some("bubblewrap")),
+            Technology::Vmm(vmm) => (Kind::Vm, Some(vmm)),
+            Technology::Namespaces => (Kind::Container, None),
+        };
+        // A unit or a container has its name already; a VM's scope may hold only the start of one.
+        let is_nameless = identity.runtime.is_none() && identity.id.is_none();
+        let name = match self.technology {
+            Technology::Bubblewrap => facts.program.as_ref().map(|program| format!("bwrap/{program}")),
+            _ => self.name.clone(),
+        };
+        if let Some(name) = name.filter(|_| is_nameless || identity.kind == Kind::Vm && self.runtime.is_none()) {
+            identity.name = short_id(&name).to_owned();
+            if self.technology != Technology::Bubblewrap {
+                identity.id.get_or_insert(name);
+            }
+        }
+        identity.kind = kind;
+        identity.runtime =
+            self.runtime.or(runtime.filter(|_| is_nameless)).map(str::to_owned).or(identity.runtime.take());
     }
 }

@@ -1,24 +1,31 @@
 //! The cgroup trees: which id has which path. Hooks keep them current, so a cgroup that is gone keeps its name.
 
 mod accounts;
+mod files;
+mod limits;
 mod mounts;
+mod nodes;
+mod throttling;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub use accounts::{Accounts, Owned, Statement};
+pub use files::Files;
+pub use limits::slow_limits;
 pub use mounts::Mounts;
-use rustc_hash::FxHashMap;
+pub use nodes::Life;
+use nodes::Tree;
+use rustc_hash::FxHashSet;
+pub use throttling::Throttling;
 
 use crate::bpf::types::{cgroup_record, hierarchy as tree, limit};
 use crate::records::until_nul;
 
 pub const HIERARCHIES: usize = tree::HIERARCHIES.0 as usize;
-/// Records that name a removed cgroup can come this much later.
-const REMEMBERED: Duration = Duration::from_secs(30);
 
 /// A thread's cgroup in each hierarchy; 0 where that is not mounted.
 pub type CgroupIds = [u64; HIERARCHIES];
@@ -42,75 +49,48 @@ impl Hierarchy {
 }
 
 /// Unique until the next boot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Cgroup {
     /// 0 is the v2 tree.
     pub hierarchy_id: u32,
     pub id: u64,
 }
 
-struct Node {
-    /// 0 at the root.
-    parent: u64,
-    name: Box<[u8]>,
+impl Cgroup {
+    fn is_v2(self) -> bool {
+        self.hierarchy_id == 0
+    }
 }
 
 pub struct Cgroups {
     pub mounts: Mounts,
-    nodes: FxHashMap<Cgroup, Node>,
-    /// Oldest first.
-    removed: std::collections::VecDeque<(Instant, Cgroup)>,
+    tree: Tree,
     walked: Instant,
     walk_cost: Duration,
 }
 
 impl Cgroups {
     pub fn read(mounts: Mounts) -> Self {
-        let mut cgroups = Self {
-            mounts,
-            nodes: Default::default(),
-            removed: Default::default(),
-            walked: Instant::now(),
-            walk_cost: Duration::ZERO,
-        };
+        let mut cgroups = Self { mounts, tree: Tree::default(), walked: Instant::now(), walk_cost: Duration::ZERO };
         cgroups.walk();
         cgroups
     }
 
     fn walk(&mut self) {
         let began = Instant::now();
-        let mut mounts: Vec<_> =
-            Hierarchy::ALL.iter().filter_map(|hierarchy| self.mounts.get(*hierarchy).cloned()).collect();
-        mounts.dedup_by_key(|mount| mount.hierarchy_id);
-        let known = std::mem::take(&mut self.nodes);
-        for mount in mounts {
-            if let Ok(root) = mount.path.metadata() {
+        let mut found = Vec::new();
+        let mut walked = FxHashSet::default();
+        for mount in Hierarchy::ALL.iter().filter_map(|hierarchy| self.mounts.get(*hierarchy)) {
+            if let (true, Ok(root)) = (walked.insert(mount.hierarchy_id), mount.path.metadata()) {
                 let root = Cgroup { hierarchy_id: mount.hierarchy_id, id: root.ino() };
-                self.nodes.insert(root, Node { parent: 0, name: Box::default() });
-                self.walk_below(&mount.path, root, 1);
+                found.push((root, 0, OsString::new()));
+                walk_below(&mount.path, root, 1, &mut found);
             }
         }
         // What the walk did not find has gone, even if the record of that was lost.
-        for (cgroup, node) in known {
-            if let std::collections::hash_map::Entry::Vacant(entry) = self.nodes.entry(cgroup) {
-                entry.insert(node);
-                self.removed.push_back((began, cgroup));
-            }
-        }
+        self.tree.remove_all_but(&found.iter().map(|(cgroup, ..)| *cgroup).collect());
+        found.iter().for_each(|(cgroup, parent, name)| self.tree.insert(*cgroup, *parent, name.as_bytes(), false));
         (self.walked, self.walk_cost) = (Instant::now(), began.elapsed());
-    }
-
-    fn walk_below(&mut self, directory: &Path, parent: Cgroup, level: u32) {
-        for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                let child = Cgroup { id: entry.ino(), ..parent };
-                self.nodes.insert(child, Node { parent: parent.id, name: entry.file_name().as_bytes().into() });
-                // Two links mean no subdirectory, and asking is cheaper than listing its files.
-                if level < limit::MAX_CGROUP_LEVEL.0 && entry.metadata().is_ok_and(|found| found.nlink() > 2) {
-                    self.walk_below(&entry.path(), child, level + 1);
-                }
-            }
-        }
     }
 
     fn directory_of(&self, hierarchy_id: u32) -> Option<&Path> {
@@ -118,27 +98,50 @@ impl Cgroups {
         mounts.find(|mount| mount.hierarchy_id == hierarchy_id).map(|mount| &*mount.path)
     }
 
-    pub fn made(&mut self, record: &cgroup_record) {
+    fn note(&mut self, record: &cgroup_record, is_new: bool) -> Cgroup {
+        let cgroup = Cgroup { hierarchy_id: record.hierarchy_id, id: record.id };
         if self.directory_of(record.hierarchy_id).is_some() {
-            let node = Node { parent: record.parent_id, name: until_nul(&record.name).into() };
-            self.nodes.insert(Cgroup { hierarchy_id: record.hierarchy_id, id: record.id }, node);
+            self.tree.insert(cgroup, record.parent_id, until_nul(&record.name), is_new);
         }
+        cgroup
+    }
+
+    pub fn made(&mut self, record: &cgroup_record) {
+        self.note(record, true);
     }
 
     pub fn removed(&mut self, record: &cgroup_record) {
-        self.made(record);
-        self.removed.push_back((Instant::now(), Cgroup { hierarchy_id: record.hierarchy_id, id: record.id }));
-        while let Some((_, old)) = self.removed.pop_front_if(|(when, _)| when.elapsed() > REMEMBERED) {
-            self.nodes.remove(&old);
-        }
+        let cgroup = self.note(record, false);
+        self.tree.remove(cgroup);
+    }
+
+    pub fn is_known(&self, cgroup: Cgroup) -> bool {
+        self.tree.get(cgroup).is_some()
+    }
+
+    pub fn exists(&self, cgroup: Cgroup) -> bool {
+        self.tree.get(cgroup).is_some_and(|node| !node.is_removed)
+    }
+
+    /// Whether it was made while we watched, so that its accounts began at zero.
+    pub fn is_new(&self, cgroup: Cgroup) -> bool {
+        self.tree.get(cgroup).is_some_and(|node| node.is_new)
+    }
+
+    pub fn life(&self, cgroup: Cgroup) -> Life {
+        self.tree.life(cgroup)
+    }
+
+    /// The same whichever tree it was met in, and so from one run to the next.
+    pub fn key(&self, cgroup: Cgroup) -> String {
+        let Cgroup { hierarchy_id, id } = self.tree.first_twin(cgroup);
+        format!("c{hierarchy_id}.{id}")
     }
 
     /// Walks the trees again if a record was lost and one of `ids` is unknown, within 1% of a core.
     pub fn learn(&mut self, ids: &CgroupIds) {
-        let unknown = Hierarchy::ALL
-            .iter()
-            .filter_map(|hierarchy| self.of(ids, *hierarchy))
-            .any(|cgroup| !self.nodes.contains_key(&cgroup));
+        let unknown =
+            Hierarchy::ALL.iter().filter_map(|hierarchy| self.of(ids, *hierarchy)).any(|cgroup| !self.is_known(cgroup));
         if unknown && self.walked.elapsed() > self.walk_cost * 100 {
             self.walk();
         }
@@ -163,13 +166,18 @@ impl Cgroups {
 
     /// It and those above it, short of the root.
     pub fn lineage(&self, cgroup: Cgroup) -> impl Iterator<Item = Cgroup> {
-        let parent = |child: &Cgroup| self.nodes.get(child).map(|node| Cgroup { id: node.parent, ..*child });
+        let parent = |child: &Cgroup| self.tree.get(*child).map(|node| Cgroup { id: node.parent, ..*child });
         std::iter::successors(Some(cgroup), parent)
-            .take_while(|cgroup| self.nodes.get(cgroup).is_none_or(|node| node.parent != 0) && cgroup.id != 0)
+            .take_while(|cgroup| self.tree.get(*cgroup).is_none_or(|node| node.parent != 0) && cgroup.id != 0)
+    }
+
+    fn root_above(&self, cgroup: Cgroup) -> Option<Cgroup> {
+        let Some(top) = self.lineage(cgroup).last() else { return Some(cgroup) };
+        Some(Cgroup { id: self.tree.get(top)?.parent, ..cgroup })
     }
 
     fn relative_path(&self, cgroup: Cgroup) -> PathBuf {
-        let name = |cgroup| match self.nodes.get(&cgroup) {
+        let name = |cgroup| match self.tree.get(cgroup) {
             Some(node) => OsStr::from_bytes(&node.name).to_owned(),
             None => format!("unknown-cgroup-{}", cgroup.id).into(),
         };
@@ -181,8 +189,9 @@ impl Cgroups {
         format!("/{}", boxtop_model::text::clean(self.relative_path(cgroup).as_os_str().as_bytes()))
     }
 
+    /// None once it has gone: its path may be another's by now.
     pub fn directory(&self, cgroup: Cgroup) -> Option<PathBuf> {
-        Some(self.directory_of(cgroup.hierarchy_id)?.join(self.relative_path(cgroup)))
+        self.exists(cgroup).then_some(self.directory_of(cgroup.hierarchy_id)?.join(self.relative_path(cgroup)))
     }
 
     /// The ids that a thread at `path` would have, if some tree has that path.
@@ -192,5 +201,19 @@ impl Cgroups {
         let root = |hierarchy| inode(&self.mounts.get(hierarchy)?.path);
         let ids = Hierarchy::ALL.map(|hierarchy| within(hierarchy).or_else(|| root(hierarchy)).unwrap_or(0));
         (self.path(self.naming(&ids)?) == path).then_some(ids)
+    }
+}
+
+/// Lists each cgroup, after its parent, with that one's id and its own name.
+fn walk_below(directory: &Path, parent: Cgroup, level: u32, found: &mut Vec<(Cgroup, u64, OsString)>) {
+    for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            let child = Cgroup { id: entry.ino(), ..parent };
+            found.push((child, parent.id, entry.file_name()));
+            // Two links mean no subdirectory, and asking is cheaper than listing its files.
+            if level < limit::MAX_CGROUP_LEVEL.0 && entry.metadata().is_ok_and(|found| found.nlink() > 2) {
+                walk_below(&entry.path(), child, level + 1, found);
+            }
+        }
     }
 }

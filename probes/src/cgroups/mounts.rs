@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use boxtop_model::host::CgroupLayout;
 
 use super::{HIERARCHIES, Hierarchy};
+use crate::naming::process;
 
 const HOST_CGROUP_NAMESPACE: u64 = 0xEFFF_FFFB;
 
@@ -18,22 +19,45 @@ pub struct Mount {
 }
 
 pub struct Mounts {
-    /// Where the host's files are, seen from here.
-    pub host_root: PathBuf,
+    /// Where the host's files are, if boxtop has a mount namespace of its own.
+    pub outer_root: Option<PathBuf>,
     mounts: [Option<Mount>; HIERARCHIES],
+}
+
+fn namespace(process: &str, kind: &str) -> Option<u64> {
+    Some(fs::metadata(format!("/proc/{process}/ns/{kind}")).ok()?.ino())
+}
+
+fn in_host_cgroup_namespace(process: &str) -> bool {
+    namespace(process, "cgroup").is_none_or(|inode| inode == HOST_CGROUP_NAMESPACE)
+}
+
+/// The nearest ancestor outside our container, such as its shim.
+fn process_outside() -> Option<u32> {
+    let own = namespace("self", "mnt")?;
+    let mut ancestors = std::iter::successors(Some(std::process::id()), |pid| process::parent(*pid)).take(64);
+    ancestors.find(|pid| {
+        let pid = pid.to_string();
+        namespace(&pid, "mnt").is_some_and(|mounts| mounts != own) && in_host_cgroup_namespace(&pid)
+    })
 }
 
 impl Mounts {
     pub fn find() -> Self {
-        // In a cgroup namespace our own mounts show only our own subtree.
-        let contained = fs::metadata("/proc/self/ns/cgroup").is_ok_and(|file| file.ino() != HOST_CGROUP_NAMESPACE);
-        let (host_root, mountinfo) =
-            if contained { ("/proc/1/root", "/proc/1/mountinfo") } else { ("/", "/proc/self/mountinfo") };
-        let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-        Self::parse(host_root.into(), &read(mountinfo), &read("/proc/self/cgroup"))
+        let read = |path: &str| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        let membership = read("/proc/self/cgroup");
+        let seen_by =
+            |process: &str, root: PathBuf| Self::parse(root, &read(&format!("/proc/{process}/mountinfo")), &membership);
+        let own = seen_by("self", "/".into());
+        let Some(pid) = process_outside() else { return own };
+        let outer_root = PathBuf::from(format!("/proc/{pid}/root"));
+        let outer = seen_by(&pid.to_string(), outer_root.clone());
+        // A container's own mounts show only its own subtree.
+        let sees_all = in_host_cgroup_namespace("self") && own.mask() | outer.mask() == own.mask();
+        Self { outer_root: Some(outer_root), ..if sees_all { own } else { outer } }
     }
 
-    fn parse(host_root: PathBuf, mountinfo: &str, membership: &str) -> Self {
+    fn parse(root: PathBuf, mountinfo: &str, membership: &str) -> Self {
         let mounts = Hierarchy::ALL.map(|hierarchy| {
             let controller = hierarchy.controller();
             let lists_it = |list: &str| list.split(',').any(|item| Some(item) == controller);
@@ -46,7 +70,7 @@ impl Mounts {
                     _ => false,
                 };
                 let whole = mount.next()?.split('/').all(|name| matches!(name, "" | ".."));
-                (wanted && whole).then_some(host_root.join(mount.next()?.trim_start_matches('/')))
+                (wanted && whole).then_some(root.join(mount.next()?.trim_start_matches('/')))
             };
             let id = |line: &str| {
                 line.split(':').nth(1).is_some_and(lists_it).then(|| line.split(':').next()?.parse().ok())?
@@ -54,7 +78,7 @@ impl Mounts {
             let hierarchy_id = membership.lines().find_map(id).unwrap_or(0);
             mountinfo.lines().find_map(mount_point).map(|path| Mount { path, hierarchy_id })
         });
-        Self { host_root, mounts }
+        Self { outer_root: None, mounts }
     }
 
     pub fn get(&self, hierarchy: Hierarchy) -> Option<&Mount> {

@@ -71,8 +71,8 @@ impl Names {
         let monitor = parent.and_then(|pid| Some((pid, Monitor::of(pid)?)));
         let mut answer = Answer { id: question.id.clone(), ..Answer::default() };
         if let Some((pid, monitor)) = &monitor {
-            answer.monitor = Some(*pid);
-            answer.id.get_or_insert_with(|| monitor.id.clone());
+            // One shim serves a whole pod, and goes with the container whose id it has.
+            answer.monitor = (*answer.id.get_or_insert_with(|| monitor.id.clone()) == monitor.id).then_some(*pid);
         }
         if !question.is_nested {
             for host in &mut self.hosts {
@@ -99,7 +99,7 @@ impl Names {
         let root = Root::of_process(pid)?;
         let folder = match &monitor.bundle {
             Some(bundle) => PathBuf::from(bundle),
-            // One shim serves a whole pod, from the bundle of its sandbox.
+            // A shim runs in that container's bundle, and the others lie beside it.
             None if monitor.runtime == "containerd" => process::working_folder(pid)?.with_file_name(id),
             None => return None,
         };

@@ -1,0 +1,77 @@
+//! Reads cgroups' files, keeping open those that are read in every slot.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+
+use rustc_hash::FxHashMap;
+use rustix::process::{Resource, getrlimit};
+
+use super::accounts::{kills, refaults};
+use super::{Cgroup, Cgroups};
+
+/// Slots for which an unused descriptor is kept, or a file believed absent.
+const SLOTS_KEPT: u64 = 3;
+/// Each holds a page of the kernel's.
+const MOST_KEPT: u64 = 2048;
+
+pub struct Files {
+    kept: FxHashMap<(Cgroup, &'static str), (Option<File>, u64)>,
+    room: usize,
+    buffer: Vec<u8>,
+    pub(super) slot: u64,
+    host_counts: OnceCell<Option<u64>>,
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        let room = getrlimit(Resource::Nofile).current.map_or(MOST_KEPT, |limit| MOST_KEPT.min(limit / 2)) as usize;
+        Self { kept: FxHashMap::default(), room, buffer: vec![0; 8192], slot: 1, host_counts: OnceCell::new() }
+    }
+}
+
+impl Files {
+    pub fn next_slot(&mut self) {
+        self.slot += 1;
+        self.host_counts.take();
+        self.kept.retain(|_, (_, used)| *used + SLOTS_KEPT >= self.slot);
+    }
+
+    pub fn read(&mut self, cgroups: &Cgroups, cgroup: Cgroup, name: &'static str) -> Option<&str> {
+        if self.kept.len() >= self.room && !self.kept.contains_key(&(cgroup, name)) {
+            return self.read_once(cgroups, cgroup, name);
+        }
+        let (file, used) = self.kept.entry((cgroup, name)).or_insert_with(|| (open(cgroups, cgroup, name), self.slot));
+        let text = text(file.as_ref()?, &mut self.buffer)?;
+        *used = self.slot;
+        Some(text)
+    }
+
+    /// A sum that changes whenever any cgroup refaults or has a process killed.
+    pub(super) fn host_refaults_and_kills(&self) -> Option<u64> {
+        let sum = |text: String| Some(refaults(&text, "")? + kills(&text)?);
+        *self.host_counts.get_or_init(|| fs::read_to_string("/proc/vmstat").ok().and_then(sum))
+    }
+
+    pub fn read_once(&mut self, cgroups: &Cgroups, cgroup: Cgroup, name: &str) -> Option<&str> {
+        text(&open(cgroups, cgroup, name)?, &mut self.buffer)
+    }
+}
+
+fn open(cgroups: &Cgroups, cgroup: Cgroup, name: &str) -> Option<File> {
+    File::open(cgroups.directory(cgroup)?.join(name)).ok()
+}
+
+fn text<'a>(file: &File, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let length = file.read_at(buffer, 0).ok()?;
+    str::from_utf8(&buffer[..length]).ok()
+}
+
+pub fn number(text: &str) -> Option<u64> {
+    text.trim().parse().ok()
+}
+
+/// From lines of `name value`.
+pub fn field(text: &str, name: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+}
