@@ -34,7 +34,7 @@ pub(super) fn abandoned(parent: &Path) -> Vec<String> {
     fs::read_dir(parent).into_iter().flatten().flatten().filter_map(name_if_abandoned).collect()
 }
 
-/// A temporary folder that others may pass through but not list. Making one removes those that killed runs left.
+/// A private temporary folder. Making one removes those that killed runs left.
 pub struct Scratch {
     path: PathBuf,
     _claim: File,
@@ -48,7 +48,7 @@ impl Scratch {
         }
         let path = parent.join(fresh_name());
         let make = || {
-            DirBuilder::new().mode(0o711).create(&path)?;
+            DirBuilder::new().mode(0o700).create(&path)?;
             io::Result::Ok(Self { _claim: claim(&path)?, path: path.canonicalize()? })
         };
         make().with_context(|| format!("cannot make a folder in {}", parent.display()))

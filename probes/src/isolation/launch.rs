@@ -8,7 +8,7 @@ use std::process::{Child, Command};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
@@ -99,7 +99,8 @@ impl Launch<'_> {
         let prepare = move || {
             let reach = |step: Step| page.step.store(step as u64, Ordering::Relaxed);
             if detached {
-                rustix::process::setsid()?;
+                // SAFETY: takes no pointer. Older gVisor returns 0 here, which rustix would not accept.
+                checked(unsafe { libc::setsid() })?;
             }
             reach(Step::Cgroup);
             cgroups.iter().try_for_each(|mut file| file.write_all(b"0"))?;
@@ -125,11 +126,17 @@ impl Launch<'_> {
             Ok(())
         };
         // SAFETY: `prepare` makes only syscalls, on data that was allocated before the fork.
-        let child = unsafe { command.pre_exec(prepare) }.spawn().with_context(|| {
+        let spawned = unsafe { command.pre_exec(prepare) }.spawn();
+        let failure = || {
             let failure = FAILURES[shared.step.load(Ordering::Relaxed) as usize % FAILURES.len()];
             format!("{failure} {}", command.get_program().display())
-        })?;
-        Ok(Started { child, at_ns: shared.at_ns.load(Ordering::Relaxed) })
+        };
+        let (mut child, at_ns) = (spawned.with_context(failure)?, shared.at_ns.load(Ordering::Relaxed));
+        // A child that is killed on the way looks like one that has got there.
+        if at_ns == 0 {
+            bail!("{}: it ended with {}", failure(), child.wait()?);
+        }
+        Ok(Started { child, at_ns })
     }
 }
 
