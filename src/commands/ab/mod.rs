@@ -24,6 +24,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use boxtop_model::compare::Side;
 use boxtop_model::experiment::outcome::Outcome;
 use boxtop_model::experiment::saved::{Against, Machine, Saved, Setting};
+use boxtop_model::experiment::statistics::Verdict;
 use boxtop_model::experiment::{Arm, End, Experiment, Failure};
 use boxtop_model::text::{clean, percent};
 use boxtop_model::{Host, SCHEMA_VERSION};
@@ -184,10 +185,12 @@ impl<'a> Document<'a> {
         let entry = |(index, (mut outcome, side)): (usize, (Outcome<'a>, &'a Result<Side, String>))| {
             let baseline = sides[0].as_ref().ok().filter(|_| index > 0);
             outcome.missing.extend(side.as_ref().err().map(|reason| ("ledger", reason.clone())));
-            Entry {
-                outcome,
-                explanation: side.as_ref().map(|side| Explanation::new(side, baseline)).unwrap_or_default(),
+            let mut explanation = side.as_ref().map(|side| Explanation::new(side, baseline)).unwrap_or_default();
+            // Where the timed runs found no difference, there is none to explain.
+            if let (Some(findings), Verdict::Same) = (&mut explanation.findings, outcome.comparison.verdict) {
+                findings.clear();
             }
+            Entry { outcome, explanation }
         };
         Self {
             against: saved.map(|saved| saved.compare(&setting, experiment, ended)),

@@ -14,6 +14,7 @@ use super::page::Page;
 use super::{Document, Entry};
 
 const BAR: usize = 12;
+const WIDEST_INTERVAL: f64 = 1e4;
 const NAME: usize = 40;
 const COLUMN_NAME: usize = 18;
 /// Ledger lines that are a smaller share of every environment's time are left to the JSON.
@@ -48,7 +49,13 @@ fn comparison_cells(comparison: Comparison) -> [String; 3] {
     let interval = comparison.ratio_low.zip(comparison.ratio_high).filter(|_| comparison.verdict != Verdict::Baseline);
     [
         or_dash(comparison.ratio, |value| format!("{}×", ratio(value))),
-        or_dash(interval, |(low, high)| format!("{}–{}", ratio(low), ratio(high))),
+        or_dash(interval, |(low, high)| {
+            if high / low > WIDEST_INTERVAL {
+                "very wide".to_owned()
+            } else {
+                format!("{}–{}", ratio(low), ratio(high))
+            }
+        }),
         comparison.verdict.to_string(),
     ]
 }
@@ -199,8 +206,7 @@ fn ledger(sides: &[Side], page: &mut Page) {
 
 fn findings(Entry { outcome, explanation }: &Entry, sides: Option<(&Side, &Side)>, page: &mut Page) {
     let verdict = outcome.comparison.verdict;
-    // Where the timed runs found no difference, there is none to explain.
-    let Some(findings) = explanation.findings.as_ref().filter(|_| verdict != Verdict::Same) else { return };
+    let Some(findings) = &explanation.findings else { return };
     if let (Some((side, baseline)), true) = (sides, findings.is_empty() && verdict == Verdict::Slower) {
         page.gap();
         page.paragraph("", &format!("Under {}: no cause found. {}", outcome.under, side.largest_gap(baseline)));

@@ -36,7 +36,9 @@ pub struct Trial<'a> {
 impl<'a> Trial<'a> {
     fn launch(task: &'a Task, plan: &'a Plan) -> Result<Self> {
         let link = (task.network == Some(Network::Veth)).then(Link::new).transpose()?;
-        let inside = Session::launch(task, plan, link.as_ref(), link.as_ref().map(|link| &link.server))?;
+        // runsc is told of the namespace, and refuses to take over the one that it is in itself.
+        let network = link.as_ref().filter(|_| !plan.environment.is_gvisor()).map(|link| &link.server);
+        let inside = Session::launch(task, plan, link.as_ref(), network)?;
         Ok(Self { task, plan, client: None, inside, link, startup: Duration::ZERO, wrapper_startup: Duration::ZERO })
     }
 

@@ -77,19 +77,28 @@ pub fn isolation(task: &Task, plan: &Plan, session: &Session, status: &str) -> R
     if let Some(user) = &plan.job.user {
         check(number(status, "Uid") == Some(user.uid), format!("uid {}", user.uid))?;
     }
-    // Whether a filter brings a mitigation with it is the kernel's choice, and often the whole answer.
-    if environment.seccomp.is_some() && !environment.is_gvisor() {
-        for (field, name) in
-            [("Speculation_Store_Bypass", "SSBD"), ("SpeculationIndirectBranch", "restricted indirect branches")]
-        {
-            let forced = |status| status_field(status, field).is_some_and(|state| state.contains("force"));
-            let asked = if name == "SSBD" { environment.ssbd } else { environment.stibp };
-            verified.extend(
-                (forced(status) && !forced(&session.view.status) && !asked).then(|| format!("{name} with the filter")),
-            );
-        }
+    if !environment.is_gvisor() {
+        verified.extend(side_effects(task, plan, status));
     }
     Ok(verified)
+}
+
+/// What came unasked. Whether a filter brings a mitigation with it is the kernel's choice, and often the whole answer.
+fn side_effects(task: &Task, plan: &Plan, status: &str) -> impl Iterator<Item = String> {
+    let environment = &plan.environment;
+    let gained = |field, word| {
+        let has = |status| status_field(status, field).is_some_and(|state| state.contains(word));
+        has(status) && !has(&task.host.status)
+    };
+    let effects = [
+        (environment.seccomp.is_none() && gained("Seccomp", "2"), "its engine's seccomp filter"),
+        (!environment.ssbd && gained("Speculation_Store_Bypass", "force"), "SSBD with the filter"),
+        (
+            !environment.stibp && gained("SpeculationIndirectBranch", "force"),
+            "restricted indirect branches with the filter",
+        ),
+    ];
+    effects.into_iter().filter(|(holds, _)| *holds).map(|(_, effect)| effect.to_owned())
 }
 
 /// The pid and the command line of gVisor's kernel.

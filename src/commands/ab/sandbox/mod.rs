@@ -101,9 +101,11 @@ impl Site<'_> {
 
     /// The words of the command that are names of files, and where those are.
     fn named_files(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
-        let words =
-            self.plan.job.words.iter().map(Path::new).chain(self.plan.environment.wrapper.iter().map(Path::new));
-        let located = words.filter(|word| !word.as_os_str().is_empty()).map(|word| (word, self.task.folder.join(word)));
+        let words = self.plan.job.words.iter().map(Path::new).enumerate();
+        // A bare first word is looked up in PATH, whatever the current folder holds.
+        let words = words.filter(|(index, word)| word.components().count() > usize::from(*index == 0));
+        let words = words.map(|(_, word)| word).chain(self.plan.environment.wrapper.iter().skip(1).map(Path::new));
+        let located = words.map(|word| (word, self.task.folder.join(word)));
         located.filter(|(_, path)| path.exists())
     }
 
@@ -116,6 +118,7 @@ impl Site<'_> {
         fs::set_permissions(&private, fs::Permissions::from_mode(0o1777))?;
         let named = self.named_files().flat_map(|(_, path)| [path.canonicalize().unwrap_or(path.clone()), path]);
         let wrapper = self.plan.environment.wrapper.first().and_then(|program| find_program(program).ok());
+        let wrapper = wrapper.map(|program| task.folder.join(program));
         let needed = named.chain([task.helper.clone(), task.folder.clone()]).chain(wrapper);
         let mut binds = outermost(needed.filter(|path| path.starts_with(tmp) && path != tmp), &task.shares);
         for bind in binds.iter().filter(|bind| !binds.iter().any(|other| other.holds(&bind.target))) {
