@@ -35,7 +35,7 @@ impl Hooks {
 
     pub fn add_vm_exits(&mut self, bpf: &Bpf, vm_exits: &VmExits, cpu: u32) -> Result<()> {
         if self.vm_events.is_empty() {
-            self.vm_events = vm_exits.attach(bpf, cpu)?;
+            self.vm_events = vm_exits.attach(bpf, cpu).context("cannot attach to KVM's trace events")?;
         }
         Ok(())
     }

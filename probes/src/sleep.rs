@@ -3,6 +3,9 @@
 use boxtop_model::blocked::{Blocker, Wait};
 use boxtop_model::{Key, Usage};
 
+/// Time for which a thread is known not to have stirred weighs as one sighting for each of these.
+const SIGHTING_NS: u64 = 20_000_000;
+
 /// The scheduler's accounts say exactly how long a thread slept; only the split is sampled.
 #[derive(Default)]
 pub struct SleepLog {
@@ -31,18 +34,19 @@ impl SleepLog {
         self.asleep_on.is_some_and(|blocker| blocker.wait != Wait::Idle)
     }
 
-    fn sight(&mut self, ns: u64) {
+    fn sight(&mut self, ns: u64, times: u64) {
         let Some(blocker) = self.asleep_on else { return };
         match self.sightings.iter_mut().find(|(seen, ..)| *seen == blocker) {
-            Some((_, total_ns, count)) => (*total_ns, *count) = (*total_ns + ns, *count + 1),
-            None => self.sightings.push((blocker, ns, 1)),
+            Some((_, total_ns, count)) => (*total_ns, *count) = (*total_ns + ns, *count + times),
+            None => self.sightings.push((blocker, ns, times)),
         }
     }
 
     /// A scan leaves out a thread that has not stirred, so up to the last one it slept on as before.
     fn catch_up(&mut self, last_scan_ns: u64) {
         if last_scan_ns > self.seen_ns && self.asleep_on.is_some() {
-            self.sight(last_scan_ns - self.seen_ns);
+            let ns = last_scan_ns - self.seen_ns;
+            self.sight(ns, if self.is_blocked() { ns.div_ceil(SIGHTING_NS) } else { 1 });
             self.seen_ns = last_scan_ns;
         }
     }
@@ -53,7 +57,7 @@ impl SleepLog {
         self.asleep_on = asleep_on;
         self.habit = asleep_on.or(self.habit);
         self.seen_ns = now_ns;
-        self.sight(gap_ns);
+        self.sight(gap_ns, 1);
     }
 
     /// Credits the time up to the last scan.

@@ -76,12 +76,12 @@ impl<'a> Agent<'a> {
             stacks.take(|_| None, &mut Default::default());
         }
         release_free_memory();
-        agent.parts.tracer.attach()?;
+        agent.parts.tracer.attach(true)?;
         agent.scan(Depth::default())?;
         agent.parts.collector.borrow_mut().discard_slot();
         agent.reading = Reading::take(agent.parts.bpf)?;
         agent.slot_began = Instant::now();
-        agent.parts.tracer.begin_slot(agent.preview.unwrap_or(agent.slot))?;
+        agent.parts.tracer.begin_slot(agent.preview.unwrap_or(agent.slot));
         Ok(agent)
     }
 
@@ -117,7 +117,7 @@ impl<'a> Agent<'a> {
                 return Ok(false);
             }
             let alarmed = std::mem::take(&mut self.parts.collector.borrow_mut().alarmed);
-            self.parts.tracer.advance(alarmed)?;
+            self.parts.tracer.advance(alarmed);
             let now = Instant::now();
             if now >= end {
                 return Ok(true);
@@ -173,6 +173,8 @@ impl<'a> Agent<'a> {
         totals.traced_ns =
             if traced.throughout { span } else { traced.time.min(span.mul_f64(0.999)) }.as_nanos() as u64;
 
+        totals.dropped.extend(traced.missed_window.then(|| ("windows".to_owned(), 1)));
+
         let repair = totals.dropped.contains_key(LOST_LIFECYCLE) || self.parts.scans.full_is_due();
         self.parts.collector.borrow_mut().tasks.needs_full_scan |= repair;
         if !self.parts.scans.keep_up() {
@@ -195,7 +197,8 @@ impl<'a> Agent<'a> {
         let expects_ticks = span > self.parts.sampler.period() * 3;
         self.follow_host(|cpu| expects_ticks && bill.ticks.get(cpu as usize) == Some(&0))?;
         self.parts.tracer.observe(span, bill.hooks, bill.fixed);
-        self.parts.tracer.begin_slot(self.slot)?;
+        self.parts.tracer.has_guests = self.parts.collector.borrow().tasks.crews.values().any(|crew| crew.is_vcpu);
+        self.parts.tracer.begin_slot(self.slot);
         Ok(sample)
     }
 

@@ -14,6 +14,7 @@ pub struct Tracer<'a> {
     pub cpus: Vec<u32>,
     pub exact: bool,
     pub vm_exits: Option<VmExits>,
+    pub has_guests: bool,
     bpf: &'a Bpf<'a>,
     /// Empties the ring, which has room for about one CPU's tallies.
     drain: &'a dyn Fn(),
@@ -24,12 +25,14 @@ pub struct Tracer<'a> {
     closes_at: Option<Instant>,
     /// Whether every CPU has counted since the slot began.
     unbroken: bool,
+    missed_window: bool,
     outcome: Outcome,
 }
 
 pub struct Traced {
     pub time: Duration,
     pub throughout: bool,
+    pub missed_window: bool,
 }
 
 impl<'a> Tracer<'a> {
@@ -38,6 +41,7 @@ impl<'a> Tracer<'a> {
             cpus: Vec::new(),
             exact,
             vm_exits: None,
+            has_guests: false,
             bpf,
             drain,
             governor,
@@ -46,6 +50,7 @@ impl<'a> Tracer<'a> {
             opens_at: None,
             closes_at: None,
             unbroken: false,
+            missed_window: false,
             outcome: Outcome::default(),
         }
     }
@@ -59,7 +64,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn begin_slot(&mut self, slot: Duration) -> Result<()> {
+    pub fn begin_slot(&mut self, slot: Duration) {
         let plan = match self.exact {
             true => Some(Plan { after: Duration::ZERO, length: None, allowance: Duration::MAX }),
             false => self.governor.plan(slot, self.hooks.is_some(), fastrand::f64()),
@@ -69,7 +74,7 @@ impl<'a> Tracer<'a> {
             self.close();
         }
         self.unbroken = self.hooks.is_some();
-        self.advance(false)
+        self.advance(false);
     }
 
     /// When `advance` next has something to do.
@@ -77,37 +82,41 @@ impl<'a> Tracer<'a> {
         self.opens_at.map(|(at, _)| at).or(self.closes_at)
     }
 
-    pub fn advance(&mut self, alarmed: bool) -> Result<()> {
+    pub fn advance(&mut self, alarmed: bool) {
         let now = Instant::now();
         if let Some((_, plan)) = self.opens_at.take_if(|(at, _)| *at <= now) {
-            self.open(plan)?;
+            self.open(plan);
         } else if (alarmed && !self.exact && self.counting_since.is_some())
             || self.closes_at.is_some_and(|at| at <= now)
         {
             self.close();
         }
-        Ok(())
     }
 
-    pub fn attach(&mut self) -> Result<()> {
+    /// KVM's events are slow to detach, so a window has them only while there are guests.
+    pub fn attach(&mut self, to_stay: bool) -> Result<()> {
         let hooks = match &mut self.hooks {
             Some(hooks) => hooks,
             vacant => vacant.insert(Hooks::attach(self.bpf)?),
         };
-        self.vm_exits.as_ref().map_or(Ok(()), |vm_exits| hooks.add_vm_exits(self.bpf, vm_exits, self.cpus[0]))
+        let vm_exits = self.vm_exits.as_ref().filter(|_| to_stay || self.has_guests);
+        vm_exits.map_or(Ok(()), |vm_exits| hooks.add_vm_exits(self.bpf, vm_exits, self.cpus[0]))
     }
 
     /// Counting starts only once every hook is attached, or short windows would be far off.
-    fn open(&mut self, plan: Plan) -> Result<()> {
-        let (attached, cost) = cpu_time_of(|| self.attach());
-        attached?;
+    fn open(&mut self, plan: Plan) {
+        let (attached, cost) = cpu_time_of(|| self.attach(plan.length.is_none()));
         self.outcome.attaching += cost;
+        // The kernel may not be done with the last window's hooks yet.
+        if attached.is_err() {
+            self.missed_window = true;
+            return self.close();
+        }
         let action = if self.counting_since.is_some() { gate_action::GATE_RENEW } else { gate_action::GATE_OPEN };
         self.gate_all(action, plan.allowance);
         let now = Instant::now();
         self.counting_since.get_or_insert(now);
         self.closes_at = plan.length.map(|length| now + length);
-        Ok(())
     }
 
     fn close(&mut self) {
@@ -129,7 +138,7 @@ impl<'a> Tracer<'a> {
             self.outcome.traced += std::mem::replace(since, Instant::now()).elapsed();
             self.gate_all(gate_action::GATE_FLUSH, Duration::ZERO);
         }
-        Traced { time: self.outcome.traced, throughout: self.unbroken }
+        Traced { time: self.outcome.traced, throughout: self.unbroken, missed_window: std::mem::take(&mut self.missed_window) }
     }
 
     pub fn observe(&mut self, slot: Duration, hooks: Duration, fixed: Duration) {
