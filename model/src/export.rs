@@ -280,7 +280,7 @@ pub struct VmExit {
     pub exits: u64,
     pub per_s: Option<f64>,
     /// From a traced exit to the next entry.
-    pub mean_ns: f64,
+    pub mean_ns: Option<f64>,
     #[serde(flatten)]
     pub caveats: Caveats,
 }
@@ -294,7 +294,7 @@ impl VmExit {
             halt: row.reason.is_halt(),
             exits: row.exits,
             per_s,
-            mean_ns: row.mean_ns.round(),
+            mean_ns: caveats.note("mean_ns", row.mean_ns.map(f64::round)),
             caveats,
         }
     }

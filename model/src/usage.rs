@@ -86,6 +86,8 @@ pub enum Key {
     WindowVmExits(ExitReason),
     /// Time from traced exits to the next entry.
     VmExitNs(ExitReason),
+    /// How many exits `VmExitNs` covers. An entry may come in a later interval than its exit, or never.
+    VmExitsTimed(ExitReason),
 
     // From its cgroup's files, credited to one part of the workload.
     /// Summed over CPUs, not threads, at whichever level of the hierarchy throttled most.

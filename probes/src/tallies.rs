@@ -44,11 +44,8 @@ pub fn add(tally: &tally, usage: &mut Usage) -> Option<()> {
         tally_kind::TALLY_VM_EXIT => {
             let reason = vm_exits::reason(id as u16);
             usage.add(Key::VmExits(reason), tally.count);
-            // An exit whose entry was not seen is taken to be as long as the others.
-            usage.add(
-                Key::VmExitNs(reason),
-                (u128::from(first) * u128::from(tally.count) / u128::from(second.max(1))) as u64,
-            );
+            usage.add(Key::VmExitNs(reason), first);
+            usage.add(Key::VmExitsTimed(reason), second);
         }
         _ => {}
     }

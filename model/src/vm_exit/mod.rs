@@ -4,6 +4,7 @@ mod names;
 
 use serde::{Deserialize, Serialize};
 
+use crate::figure::Z_95;
 use crate::windows::Extrapolation;
 use crate::{Figure, Key, Workload};
 
@@ -38,7 +39,7 @@ pub struct ExitRow {
     pub exits: u64,
     pub per_s: Figure,
     /// From the exit to the next entry.
-    pub mean_ns: f64,
+    pub mean_ns: Figure,
 }
 
 impl Workload {
@@ -56,7 +57,18 @@ impl Workload {
             let (counted, in_windows) = (usage.get(Key::VmExits(reason)), usage.get(Key::WindowVmExits(reason)));
             let exits = counted + in_windows;
             let per_s = windows.total(counted, in_windows).times(1.0 / self.span.seconds());
-            ExitRow { reason, exits, per_s, mean_ns: usage.get(Key::VmExitNs(reason)) as f64 / exits as f64 }
+            let timed = usage.get(Key::VmExitsTimed(reason));
+            let mean = usage.get(Key::VmExitNs(reason)) as f64 / timed as f64;
+            let mean_ns = match timed {
+                0 => Figure::missing("the guest did not run again while it was traced"),
+                _ if in_windows == 0 => Figure::Exact(mean),
+                // Only the short ones were timed.
+                _ if 10 * timed < 9 * exits => {
+                    Figure::missing("these exits outlast the traced windows; --exact traces all the time")
+                }
+                _ => Figure::around(mean, Z_95 * mean / (timed as f64).sqrt()),
+            };
+            ExitRow { reason, exits, per_s, mean_ns }
         };
         let mut rows: Vec<_> = reasons.into_iter().map(row).collect();
         rows.sort_by_key(|row| std::cmp::Reverse(row.exits));

@@ -3,7 +3,7 @@ use crate::compare::sum;
 use crate::findings::Rule;
 use crate::findings::case::{Case, Claim, list};
 use crate::findings::fix::Fix;
-use crate::text::{Unit, duration};
+use crate::text::Unit;
 use crate::vm_exit::ExitRow;
 use crate::{Activity, Figure, Key};
 
@@ -33,7 +33,7 @@ const EXITS_PER_HALT: f64 = 4.0;
 const LONG_RUN_NS: u64 = 10_000_000;
 
 fn cores(row: &ExitRow) -> Figure {
-    row.per_s.clone().times(row.mean_ns / 1e9)
+    row.per_s.clone().times(row.mean_ns.value().unwrap_or(0.0) / 1e9)
 }
 
 /// Costliest first.
@@ -72,7 +72,12 @@ fn claim(case: &Case) -> Claim {
 
 fn evidence(case: &Case) -> String {
     let describe = |row: ExitRow| {
-        format!("{} {} at {} each", row.reason.name(), Unit::PerSecond.show(&row.per_s), duration(row.mean_ns))
+        format!(
+            "{} {} at {} each",
+            row.reason.name(),
+            Unit::PerSecond.show(&row.per_s),
+            Unit::Nanoseconds.show(&row.mean_ns)
+        )
     };
     let reasons = match list(exits(case).into_iter().map(describe)) {
         reasons if reasons.is_empty() => "None was traced; --exact gives their reasons.".to_owned(),

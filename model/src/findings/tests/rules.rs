@@ -74,7 +74,10 @@ fn halts_are_not_overhead() {
         let reason = ExitReason { isa: Isa::Vmx, code };
         let mut scene = Scene::new().running(Activity::Guest, 0.4).running(Activity::VmExit, 0.6);
         scene.identity.kind = Kind::Vm;
-        scene.with(Key::VmExits(reason), 2_000_000).with(Key::VmExitNs(reason), ns(0.6))
+        scene
+            .with(Key::VmExits(reason), 2_000_000)
+            .with(Key::VmExitNs(reason), ns(0.6))
+            .with(Key::VmExitsTimed(reason), 2_000_000)
     };
     assert_eq!(exiting(10).costs(None), [("vm-exits", Some(60))]);
     assert_eq!(exiting(12).costs(None), []);

@@ -1,6 +1,6 @@
 //! The tabs that are plain text: isolation, neighbours, processes and VM exits.
 
-use boxtop_model::text::{Unit, bytes, count, duration, percent};
+use boxtop_model::text::{Unit, bytes, count, percent};
 use boxtop_model::{Figure, Key, Workload, ledger, metrics::Metric, settings};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -179,14 +179,14 @@ pub fn vm_exits(workload: &Workload, width: usize) -> Vec<Line<'static>> {
     };
     page.lines
         .push(cells("reason".to_owned(), ["exits", "traced", "mean", "of time"].map(Span::raw)).style(theme::COLUMN));
-    let time = |row: &boxtop_model::vm_exit::ExitRow| row.exits as f64 * row.mean_ns;
+    let time = |row: &boxtop_model::vm_exit::ExitRow| row.exits as f64 * row.mean_ns.value().unwrap_or(0.0);
     let all: f64 = rows.iter().filter(|row| !row.reason.is_halt()).map(time).sum();
     for row in &rows {
         let share = (!row.reason.is_halt()).then(|| time(row) / all.max(1.0));
         let figures = [
             text::figure(Unit::PerSecond, &row.per_s),
             count(row.exits as f64).into(),
-            duration(row.mean_ns).into(),
+            Unit::Nanoseconds.show(&row.mean_ns).into(),
             share.map_or(muted("idle"), |share| percent(share).into()),
         ];
         let meter = bars::meter(share.unwrap_or(0.0), width.saturating_sub(65).min(METER_WIDTH), theme::CAUTION);
