@@ -148,8 +148,10 @@ impl Report {
         let mut members: HashMap<&str, (&Arc<Identity>, Vec<PartId>)> = HashMap::with_capacity(span.roster.len());
         for (id, part) in &span.roster {
             let (identity, ids) = members.entry(&part.identity.key).or_insert((&part.identity, Vec::new()));
-            // The newest part has the newest name.
-            *identity = &part.identity;
+            // A part that ended early has the name of that time.
+            if part.threads > 0 {
+                *identity = &part.identity;
+            }
             ids.push(*id);
         }
         report.workloads = members.into_values().map(|(identity, ids)| report.fold(identity.clone(), ids)).collect();

@@ -432,6 +432,11 @@ fn known(value: Option<impl Into<f64>>, otherwise: &'static str) -> Figure {
 
 /// Where threads are too many to read in every interval, some of a figure may land in a later one.
 fn scheduled(workload: &Workload, value: f64) -> Figure {
+    if workload.identity.is_remainder() && workload.span.totals.busy_ns > 0 {
+        // The machine's total is sampled at ticks that may be 10 ms apart.
+        let ticks = workload.span.totals.busy_ns as f64 / 1e7;
+        return Figure::around(value, 0.01 * (1.0 + ticks.sqrt()) / workload.span.seconds());
+    }
     if workload.span.totals.unscanned_ns == 0 {
         return Figure::Exact(value);
     }

@@ -111,7 +111,10 @@ impl<'a> Agent<'a> {
         loop {
             let eager = self.eager || self.parts.collector.borrow().scan.saw_blocking_lately();
             let glance = self.parts.scans.next_glance(self.slot, eager);
-            self.sleep_until([glance, self.parts.tracer.deadline()].into_iter().flatten().fold(end, Instant::min))?;
+            let naming = self.parts.collector.borrow().attribution.next_glance();
+            self.sleep_until(
+                [glance, self.parts.tracer.deadline()].into_iter().flatten().fold(end.min(naming), Instant::min),
+            )?;
             (self.parts.drain)();
             if !self.obey() {
                 return Ok(false);
@@ -125,6 +128,8 @@ impl<'a> Agent<'a> {
             if glance.is_some_and(|at| at <= now) {
                 self.scan(Depth::default())?;
             }
+            let Collector { attribution, tasks, .. } = &mut *self.parts.collector.borrow_mut();
+            attribution.glance(tasks);
         }
     }
 

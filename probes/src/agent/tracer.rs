@@ -138,7 +138,11 @@ impl<'a> Tracer<'a> {
             self.outcome.traced += std::mem::replace(since, Instant::now()).elapsed();
             self.gate_all(gate_action::GATE_FLUSH, Duration::ZERO);
         }
-        Traced { time: self.outcome.traced, throughout: self.unbroken, missed_window: std::mem::take(&mut self.missed_window) }
+        Traced {
+            time: self.outcome.traced,
+            throughout: self.unbroken,
+            missed_window: std::mem::take(&mut self.missed_window),
+        }
     }
 
     pub fn observe(&mut self, slot: Duration, hooks: Duration, fixed: Duration) {
