@@ -1,7 +1,7 @@
 use boxtop_lab::*;
 
 use crate::engine::{Engine, IMAGE};
-use crate::{outside, row, summary, total, unique, watch};
+use crate::{has_outside, row, summary, total, unique, watch};
 
 const BUSY: &str = "exec load spin";
 
@@ -23,7 +23,7 @@ fn containers_are_named_grouped_and_found_as_targets() {
 
     let seen = row(&mut export, "its process", |row| row["name"] == *web && row["processes"][0]["name"] == "load");
     assert_eq!(seen["processes"][0]["pid"].to_string(), docker.ask(&format!("inspect -f {{{{.State.Pid}}}} {web}")));
-    assert_eq!(outside(&seen, "monitor").unwrap()["processes"], json!(["containerd-shim"]));
+    assert!(has_outside(&seen, "monitor", "containerd-shim"), "{seen}");
     assert_eq!((&seen["limits"]["quota"]["cores"], &seen["limits"]["memory_bytes"]), (&json!(0.2), &json!(64 << 20)));
     assert!(!export.report().to_string().contains("hunter2"));
 
@@ -53,6 +53,21 @@ fn a_short_life_keeps_its_name_and_a_reused_name_finds_the_new_one() {
     docker.ask(&format!("rm --force {name}"));
     let id = docker.start(&format!("--name {name}"), "exec sleep 300");
     assert_ne!(row(&mut followed, "the new container", |row| row["id"] == *id)["key"], old_key);
+}
+
+#[test]
+fn a_nested_container_is_named_through_its_shim_and_keeps_its_proxy() {
+    require_root!();
+    require_program!("dockerd");
+    let mut docker = Engine::docker();
+    docker.parent = Cgroup::new("lxc.payload.outer/docker");
+    let [bystander, name] = ["bystander", "inner"].map(unique);
+    docker.start(&format!("--name {bystander} --network bridge"), "exec sleep 300");
+    docker.start(&format!("--name {name} --network bridge --publish 127.0.0.1:8080:80"), "exec sleep 300");
+    let seen = row(&mut watch(), "the proxy", |row| {
+        row["name"] == *name && has_outside(row, "network-helper", "docker-proxy")
+    });
+    assert_eq!((summary(&seen), &seen["image"]), (format!("container docker {name} outer"), &json!(IMAGE)));
 }
 
 #[test]

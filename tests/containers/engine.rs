@@ -13,6 +13,7 @@ pub struct Engine {
     daemon: Option<Process>,
     /// Holds the engine's own processes, so that none outlives the test.
     home: Cgroup,
+    /// Of the containers that are started next.
     pub parent: Cgroup,
 }
 
@@ -39,7 +40,7 @@ impl Engine {
             "storage-driver": "vfs",
             "cgroup-parent": engine.parent.path(),
             "exec-opts": ["native.cgroupdriver=cgroupfs"],
-            "bridge": "none",
+
             "iptables": false,
             "runtimes": {"runsc": {"path": "runsc", "runtimeArgs": ["--network=none"]}},
         });

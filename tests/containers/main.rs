@@ -38,6 +38,10 @@ fn outside<'a>(row: &'a Value, role: &str) -> Option<&'a Value> {
     row["outside"].as_array()?.iter().find(|cost| cost["role"] == role)
 }
 
+fn has_outside(row: &Value, role: &str, process: &str) -> bool {
+    outside(row, role).is_some_and(|cost| cost["processes"].as_array().unwrap().contains(&process.into()))
+}
+
 /// Unique on this machine, where other tests may be running.
 fn unique(name: &str) -> String {
     format!("{name}-{}", std::process::id())

@@ -1,7 +1,7 @@
 use boxtop_lab::*;
 
 use crate::engine::{Engine, IMAGE};
-use crate::{outside, row, summary, total, unique, watch};
+use crate::{has_outside, outside, row, summary, total, unique, watch};
 
 #[test]
 fn conmons_time_is_shown_with_its_container_and_kept_apart() {
@@ -16,7 +16,7 @@ fn conmons_time_is_shown_with_its_container_and_kept_apart() {
     });
     assert_eq!(summary(&seen), format!("container podman {name} -"));
     assert_eq!((&seen["id"], &seen["image"]), (&json!(id), &json!(IMAGE)));
-    assert_eq!(outside(&seen, "monitor").unwrap()["processes"], json!(["conmon"]));
+    assert!(has_outside(&seen, "monitor", "conmon"), "{seen}");
     assert!(seen["processes"].as_array().unwrap().iter().all(|process| process["name"] != "conmon"), "{seen}");
 }
 
@@ -30,7 +30,7 @@ fn a_network_helper_and_its_traffic_go_to_the_container() {
     let mut export = watch();
     podman.start(&format!("--name {name} --network slirp4netns --cap-add NET_RAW"), "exec sleep 300");
     let seen = row(&mut export, "the helper", |row| row["name"] == *name && outside(row, "network-helper").is_some());
-    assert_eq!(outside(&seen, "network-helper").unwrap()["processes"], json!(["slirp4netns"]));
+    assert!(has_outside(&seen, "network-helper", "slirp4netns"), "{seen}");
 
     // slirp4netns answers for its gateway itself.
     podman.ask(&format!("exec {name} ping -q -A -c 200 -s 1000 10.0.2.2"));

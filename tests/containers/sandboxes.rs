@@ -15,6 +15,19 @@ fn a_bare_runc_container_goes_by_its_id() {
     assert!(outside(&seen, "monitor").is_some());
 }
 
+#[test]
+fn a_container_with_no_cgroup_to_itself_has_a_row() {
+    require_root!();
+    require_program!("runc");
+    let spec = ContainerSpec::new(Runtime::Runc, "session-2.scope");
+    let _shell = spec.cgroup.spawn(load("sleep"));
+    let mut export = watch();
+    let mut container = spec.start(load("sleep"));
+    let pid = container.pid();
+    let seen = row(&mut export, "the container", |row| row["name"] == *container.spec.id);
+    assert_eq!((&seen["kind"], &seen["pid"]), (&json!("container"), &json!(pid)));
+}
+
 /// The sandbox's row over three seconds.
 fn gvisor(runtime: Runtime, workload: &str) -> Value {
     let mut container = ContainerSpec::new(runtime, "sandbox").start(load(&format!("{workload} --wait")));

@@ -71,7 +71,7 @@ impl Workload {
         busy.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
         let describe = |(key, _)| {
             let Key::ProcessCpuNs(pid) = key else { return None };
-            let name = self.setting(|settings| settings.processes.get(&pid)).map_or("(ended)", String::as_str);
+            let name = self.setting(|settings| settings.processes.get(&pid)).map_or("(unknown)", String::as_str);
             Some(Process { pid, name, cpu_cores: self.cores(key) })
         };
         busy.into_iter().take(TOP_PROCESSES).filter_map(describe).collect()
@@ -89,6 +89,12 @@ impl Workload {
             })
         };
         [(Role::Monitor, "monitor"), (Role::NetworkHelper, "network-helper")].into_iter().filter_map(describe).collect()
+    }
+
+    /// A container may run a VMM among other things, as KubeVirt's do.
+    fn runs_guest(&self) -> bool {
+        self.identity.kind == Kind::Vm
+            || self.identity.sandbox.is_some() && self.own_parts().any(|part| part.role == Role::Vmm)
     }
 
     pub fn namespaces(&self) -> Option<&BTreeSet<String>> {
@@ -117,7 +123,7 @@ impl Workload {
                 mixed,
                 "on KVM the Sentry and the application both run as the guest",
             )
-        } else if self.identity.kind == Kind::Vm {
+        } else if self.runs_guest() {
             let mixed = if self.own_parts().any(|part| part.role == Role::Vcpu) { &[][..] } else { &["vcpus", "vmm"] };
             unknown(split("vcpus", &[("vmm", Activity::Vmm)]), mixed, "no thread of it is known to be a vCPU")
         } else {
@@ -134,7 +140,7 @@ impl Workload {
     pub fn syscall_note(&self) -> Option<&'static str> {
         if self.identity.is_gvisor() {
             Some("These are gVisor's syscalls to the host, not its application's. Its traps are not denials.")
-        } else if self.identity.kind == Kind::Vm {
+        } else if self.runs_guest() {
             Some("These are the VMM's syscalls to the host, not its guest's.")
         } else if self.identity.sandbox.as_deref() == Some("qemu-user") {
             Some("These are the emulator's syscalls to the host, translated from its application's.")

@@ -9,7 +9,9 @@ use boxtop_model::{Key, Settings, Usage};
 use crate::records::until_nul;
 use crate::tasks::{Crew, Tasks};
 
-const TOP_PROCESSES: usize = 5;
+/// Processes whose time is kept in a slot; a few idle ones are named so that the list is not empty.
+const TOP_PROCESSES: usize = 16;
+const IDLE_PROCESSES: usize = 3;
 
 pub struct Description {
     /// Without what its cgroup's files say.
@@ -18,8 +20,8 @@ pub struct Description {
     pub resident_bytes: u64,
 }
 
-/// Adds its busiest processes to `usage`.
-pub fn describe(tasks: &Tasks, crews: &[&Crew], usage: &mut Usage) -> Description {
+/// Adds its busiest processes to `usage`. Names from `before` are kept while there is room, for sums over many slots.
+pub fn describe(tasks: &Tasks, crews: &[&Crew], before: Option<&Settings>, usage: &mut Usage) -> Description {
     let mut settings = Settings::default();
     let mut groups = BTreeMap::<ThreadState, (u32, BTreeSet<u32>)>::new();
     let mut cpu_by_process = BTreeMap::new();
@@ -46,9 +48,17 @@ pub fn describe(tasks: &Tasks, crews: &[&Crew], usage: &mut Usage) -> Descriptio
 
     let mut busiest: Vec<_> = cpu_by_process.into_iter().filter(|(id, _)| id.pid != 0).collect();
     busiest.sort_by_key(|(id, cpu_ns)| (std::cmp::Reverse(*cpu_ns), !resident.contains_key(id)));
-    for (id, cpu_ns) in busiest.iter().take(TOP_PROCESSES) {
+    let ran = busiest.partition_point(|(_, cpu_ns)| *cpu_ns > 0);
+    for (id, cpu_ns) in busiest.iter().take(ran.clamp(IDLE_PROCESSES, TOP_PROCESSES)) {
         usage.add(Key::ProcessCpuNs(id.pid), *cpu_ns);
         settings.processes.insert(id.pid, clean(until_nul(&tasks.processes[id].name)));
+    }
+    let mut earlier: Vec<_> = before.iter().flat_map(|before| &before.processes).collect();
+    earlier.sort_by_key(|(pid, _)| (tasks.process_of(**pid).is_none(), std::cmp::Reverse(**pid)));
+    for (pid, name) in earlier {
+        if settings.processes.len() < TOP_PROCESSES {
+            settings.processes.entry(*pid).or_insert_with(|| name.clone());
+        }
     }
     let unfiltered = || Seccomp { instructions: Some(0), ..Seccomp::default() };
     let processes = || busiest.iter().map(|(id, _)| &tasks.processes[id]);

@@ -187,7 +187,8 @@ impl Attribution {
     ) -> bool {
         let mut sandbox = Sandbox::new(technology, id, place);
         more(&mut sandbox);
-        sandbox.has_row = sandbox.runtime.is_none() && !self.is_whole_of(tasks, place, id, technology);
+        sandbox.is_whole = sandbox.runtime.is_some() || self.is_whole_of(tasks, place, id, technology);
+        sandbox.has_row = !sandbox.is_whole && !place.is_boxed();
         let sandbox = Rc::new(sandbox);
         if technology == Technology::Gvisor && sandbox.has_row {
             // The gofer is started just before its Sentry, by the same parent.
@@ -233,7 +234,7 @@ impl Attribution {
 impl Sandbox {
     fn new(technology: Technology, root: ProcessId, place: &Place) -> Self {
         let (name, runtime, platform, stub_code) = Default::default();
-        Self { technology, root, home: place.home, has_row: false, name, runtime, platform, stub_code }
+        Self { technology, root, home: place.home, is_whole: false, has_row: false, name, runtime, platform, stub_code }
     }
 }
 

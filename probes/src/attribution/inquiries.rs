@@ -15,7 +15,7 @@ const GAPS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_s
 /// A container's first process gets its monitor as parent only when the runtime has finished.
 const STARTING: Duration = Duration::from_secs(3);
 /// Questions asked again at one time. First questions are not limited.
-const MOST_REPEATS: usize = 8;
+const MOST_REPEATS: usize = 32;
 
 pub struct Inquiry {
     began: Instant,
@@ -29,14 +29,20 @@ impl Inquiry {
     pub fn new(is_old: bool) -> Self {
         Self { began: Instant::now(), due: Instant::now(), is_first: true, is_old }
     }
+
+    /// Whether it cannot wait for the end of the slot.
+    pub fn is_urgent(&self) -> bool {
+        !self.is_old && self.began.elapsed() < STARTING
+    }
 }
 
 impl Attribution {
-    pub(super) fn inquire(&mut self, tasks: &mut Tasks) {
+    pub(super) fn inquire(&mut self, tasks: &mut Tasks, urgent_only: bool) {
         let now = Instant::now();
-        let due = self.inquiries.iter().filter(|(_, inquiry)| inquiry.due <= now);
+        let due =
+            self.inquiries.iter().filter(|(_, inquiry)| inquiry.due <= now && (!urgent_only || inquiry.is_urgent()));
         // The newest go first: they may not be here for long.
-        let mut due: Vec<_> = due.map(|(owner, it)| ((!it.is_first, it.is_old, it.due), *owner)).collect();
+        let mut due: Vec<_> = due.map(|(owner, it)| ((!it.is_first, !it.is_urgent(), it.due), *owner)).collect();
         due.sort_unstable_by_key(|(order, _)| *order);
         due.truncate(due.partition_point(|((is_repeat, ..), _)| !is_repeat) + MOST_REPEATS);
         let questions = due.iter().map(|(_, owner)| self.question(tasks, *owner)).collect();
@@ -53,7 +59,7 @@ impl Attribution {
             let (age, facts) = (inquiry.began.elapsed(), &row.facts);
             // An id that is no hash is a name already.
             let is_named = facts.record.has_name()
-                || row.identity.id.as_ref().is_some_and(|id| id.len() < 32)
+                || row.identity.id.as_ref().is_some_and(|id| id.len() < 32 || !id.starts_with(&row.identity.name))
                 || row.identity.id.is_none() && row.identity.pod.is_some();
             let has_started = inquiry.is_old || age > STARTING || facts.monitor.is_some();
             (inquiry.is_first, inquiry.due) =

@@ -155,12 +155,12 @@ impl Attribution {
             self.cgroups.learn(&tasks.crews[crew].cgroups);
             self.place(tasks, *crew, None);
         }
-        if span.is_none() && new.is_empty() && self.inquiries.is_empty() {
+        if span.is_none() && new.is_empty() && !self.inquiries.values().any(Inquiry::is_urgent) {
             return;
         }
         self.examine(tasks, span.is_some());
         self.place_changed(tasks, span);
-        self.inquire(tasks);
+        self.inquire(tasks, span.is_none());
         if span.is_some() {
             self.match_helpers(tasks);
         }

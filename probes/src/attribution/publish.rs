@@ -22,7 +22,7 @@ use crate::records::until_nul;
 use crate::tallies;
 use crate::tasks::Tasks;
 
-/// CPU time for reading files, busiest rows first: in a slot, and at the start.
+/// CPU time for reading files, targets and the busiest rows first: in a slot, and at the start.
 const FILES_IN_SLOT: Duration = Duration::from_millis(20);
 const FILES_AT_START: Duration = Duration::from_millis(150);
 /// Limits, memory and traffic change without a thread running, so each slot reads a few idle rows.
@@ -47,9 +47,10 @@ impl Attribution {
             *runnable.entry(self.parts[part].owner).or_default() += used.get(Key::CpuNs) + used.get(Key::WaitNs);
         }
         let mut runnable = Vec::from_iter(runnable);
-        // Among idle rows, containers come first and then the oldest.
         runnable.sort_by_cached_key(|(owner, ns)| {
-            (Reverse(*ns), !self.rows[owner].place.is_boxed(), self.rows[owner].parts[0])
+            let parts = &self.rows[owner].parts;
+            let is_named = matches!(owner, Owner::Target(_)) || parts.iter().any(|id| self.parts[id].is_watched);
+            (!is_named, Reverse(*ns), parts[0])
         });
 
         let mut time_left = if self.begun { FILES_IN_SLOT } else { FILES_AT_START };
@@ -135,7 +136,8 @@ impl Attribution {
         // A cgroup that goes on to run something else is no longer that sandbox.
         let has_moved_on = facts.sandbox.as_ref().is_some_and(|sandbox| {
             let is_later = |id: crate::tasks::ProcessId| {
-                id.start_ns > sandbox.root.start_ns && tasks.processes[&id].traits.sandbox.is_none()
+                (!sandbox.is_whole || id.start_ns > sandbox.root.start_ns)
+                    && tasks.processes[&id].traits.sandbox.is_none()
             };
             !is_alive(tasks, sandbox.root) && self.processes_in(tasks, owner).any(is_later)
         });
@@ -193,7 +195,8 @@ impl Attribution {
             let (members, old) = (&self.parts[id], self.roster.get(id));
             let crews: Vec<_> = members.crews.iter().map(|crew| &tasks.crews[crew]).collect();
             let used = usage.entry(*id).or_default();
-            let Description { mut settings, threads, resident_bytes } = describe(tasks, &crews, used);
+            let Description { mut settings, threads, resident_bytes } =
+                describe(tasks, &crews, old.map(|old| &*old.settings), used);
             // A sum over a long span keeps ended parts, so each must be seen once with no threads.
             let is_shown =
                 members.is_watched || threads > 0 || !used.is_empty() || old.is_some_and(|old| old.threads > 0);

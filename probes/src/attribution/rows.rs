@@ -100,13 +100,14 @@ impl Row {
             Owner::Cgroup(_) => Identity { key, ..read.clone() },
             Owner::Target(id) | Owner::Process(id) => {
                 let name = self.facts.program.clone().unwrap_or_else(|| id.pid.to_string());
-                Identity { key, name, kind: Kind::Process, cgroup, pid: Some(id.pid), ..Identity::default() }
+                let group = read.group.clone().filter(|_| owner == Owner::Process(id));
+                Identity { key, name, kind: Kind::Process, group, cgroup, pid: Some(id.pid), ..Identity::default() }
             }
             Owner::KernelThreads => Identity { key, name: "kernel threads".to_owned(), cgroup, ..Identity::default() },
         };
         if let Some(sandbox) = &self.facts.sandbox {
             identity.sandbox = sandbox.label();
-            if !matches!(owner, Owner::Target(_)) {
+            if !matches!(owner, Owner::Target(_)) && (sandbox.is_whole || sandbox.has_row) {
                 sandbox.describe(&mut identity, &self.facts);
             }
         }

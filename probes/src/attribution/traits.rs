@@ -47,7 +47,9 @@ pub struct Sandbox {
     pub technology: Technology,
     pub root: ProcessId,
     pub home: Life,
-    /// It shares its cgroup with others, and so is a row by itself.
+    /// Its cgroup holds nothing else.
+    pub is_whole: bool,
+    /// It shares a cgroup that is no container's, and so is a row by itself.
     pub has_row: bool,
     pub name: Option<String>,
     pub runtime: Option<&'static str>,
