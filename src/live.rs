@@ -8,7 +8,7 @@ use boxtop_model::{Control, Sample};
 use boxtop_probes::{Options, Probes};
 use tokio::sync::mpsc::{self, error::TrySendError};
 
-use crate::units;
+use crate::{output, units};
 
 /// Samples that may wait for a slow reader. Later ones merge into a longer one, so nothing is lost.
 const QUEUED_SAMPLES: usize = 8;
@@ -66,6 +66,9 @@ impl Live {
             Err(TrySendError::Full(sample)) => sample.ok(),
             _ => None,
         })?;
+        if let lacking @ [_, ..] = &*boxtop_probes::lacking_capabilities() {
+            output::note(format_args!("running without {}", lacking.join(", ")));
+        }
         Ok(Self { probes, samples })
     }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
 use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel};
+use rustix::thread::CapabilitySet as Capability;
 
 #[allow(clippy::all, reason = "generated")]
 mod skeleton {
@@ -100,11 +101,25 @@ impl<'a> Bpf<'a> {
 }
 
 fn has_privilege() -> bool {
-    use rustix::thread::CapabilitySet as Capability;
     const HOST_USER_NAMESPACE: u64 = 0xEFFF_FFFD;
-    let held = rustix::thread::capabilities(None).map_or(Capability::empty(), |sets| sets.effective);
+    let held = held_capabilities();
     is_hosts("user", HOST_USER_NAMESPACE)
         && (held.contains(Capability::SYS_ADMIN) || held.contains(Capability::BPF | Capability::PERFMON))
+}
+
+/// What boxtop will do without, for each capability that it can use and lacks.
+pub fn lacking_capabilities() -> Vec<&'static str> {
+    let wanted = [
+        (Capability::SYSLOG, "CAP_SYSLOG (kernel frames, and with them seccomp, fault and softirq time)"),
+        (Capability::SYS_PTRACE, "CAP_SYS_PTRACE (symbols, sandboxes, namespaces and traffic)"),
+        (Capability::DAC_READ_SEARCH, "CAP_DAC_READ_SEARCH (containers' names)"),
+    ];
+    let held = held_capabilities();
+    wanted.into_iter().filter(|(capability, _)| !held.contains(*capability)).map(|(_, loss)| loss).collect()
+}
+
+fn held_capabilities() -> Capability {
+    rustix::thread::capabilities(None).map_or(Capability::empty(), |sets| sets.effective)
 }
 
 fn is_hosts(namespace: &str, inode: u64) -> bool {

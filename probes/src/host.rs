@@ -35,6 +35,11 @@ pub fn clocksource() -> Option<String> {
     read_line("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 }
 
+/// The kernel updates this a little after a CPU comes or goes.
+pub fn spectre_v2_changed(host: &Host) -> bool {
+    read_line("/sys/devices/system/cpu/vulnerabilities/spectre_v2").as_ref() != host.vulnerabilities.get("spectre_v2")
+}
+
 /// What changes when a CPU comes or goes: STIBP follows SMT.
 pub fn read_cpus(host: &mut Host, online: &[u32]) {
     let files = fs::read_dir("/sys/devices/system/cpu/vulnerabilities").into_iter().flatten().flatten();

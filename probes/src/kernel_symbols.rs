@@ -41,6 +41,10 @@ impl KernelSymbols {
         if !matches!(kind, "t " | "T " | "w " | "W ") || name.starts_with("__pfx_") || name.starts_with("__cfi_") {
             return None;
         }
+        // BPF programs come and go, and seccomp filters lie unlisted among them.
+        if name.ends_with("[bpf]\n") {
+            return None;
+        }
         let start = u64::from_str_radix(start, 16).ok().filter(|start| *start > 0)?;
         // `name.constprop.0` is a part or a copy of `name`.
         let name = name.split(['.', '\t', '\n']).next()?;

@@ -28,6 +28,6 @@ mod tasks;
 mod vm_exits;
 
 pub use agent::Probes;
-pub use bpf::check_host;
+pub use bpf::{check_host, lacking_capabilities};
 pub use host::read_host;
 pub use options::Options;

@@ -34,7 +34,7 @@ pub static ALL: &[Metric] = &[
         worse: Worse::Higher,
         needs: Needs::Nothing,
         help: "Share of its CPU time in syscalls, without their seccomp filters, from timer samples.",
-        derive: |w| w.activity_share(Activity::Syscall),
+        derive: syscall_share,
     },
     Metric {
         name: "seccomp_share",
@@ -451,6 +451,9 @@ fn with(workload: &Workload, account: Account, figure: Figure) -> Figure {
         Account::Throttling => "its cgroup's cpu.stat could not be read",
         Account::Pressure => "it has no cgroup v2 group of its own",
         Account::Memory => "it has no memory cgroup of its own",
+        Account::Network if workload.namespaces().is_none() => {
+            "its namespaces could not be read, which takes CAP_SYS_PTRACE"
+        }
         Account::Network => "it has no network namespace of its own",
     })
 }
@@ -461,6 +464,14 @@ fn accounted(workload: &Workload, account: Account, key: Key) -> Figure {
 
 fn pressure(workload: &Workload, resource: Resource) -> Figure {
     with(workload, Account::Pressure, Figure::Exact(workload.cores(Key::PressureNs(resource)).min(1.0)))
+}
+
+fn syscall_share(workload: &Workload) -> Figure {
+    match workload.span.host.unavailable.get(&Source::KernelSymbols) {
+        // Its filters' time could not be told from its syscalls'.
+        Some(reason) if workload.usage.get(Key::FilteredNs) > 0 => Figure::missing(reason.clone()),
+        _ => workload.activity_share(Activity::Syscall),
+    }
 }
 
 fn seccomp_share(workload: &Workload) -> Figure {

@@ -211,7 +211,7 @@ impl<'a> Agent<'a> {
     fn follow_host(&mut self, is_silent: impl Fn(u32) -> bool) -> Result<()> {
         let Parts { bpf, collector, sampler, tracer, .. } = &mut self.parts;
         let mut host = Host { clocksource: host::clocksource(), ..Host::clone(&self.host) };
-        if sampler.follow_cpus(bpf, is_silent)? {
+        if sampler.follow_cpus(bpf, is_silent)? || host::spectre_v2_changed(&host) {
             tracer.cpus = sampler.cpus();
             host::read_cpus(&mut host, &tracer.cpus);
             collector.borrow_mut().efficiency_cores = cpus::efficiency_cores(&tracer.cpus);
