@@ -1,6 +1,6 @@
 //! What to measure, and what it may cost.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -42,8 +42,8 @@ pub struct LiveProfile {
 /// What a live profile and its caller tell each other. The first interval has no stacks: it shows what there is.
 #[derive(Debug, Default)]
 pub struct Focus {
-    /// Parts whose stacks are not wanted. The caller sets this after each sample.
-    pub ignored: Mutex<Option<HashSet<PartId>>>,
+    /// Whether each part's stacks are wanted. The caller sets this after each sample.
+    pub verdicts: Mutex<HashMap<PartId, bool>>,
     /// Stacks were still being named when the last sample was made, and will come with a later one.
     pub is_behind: AtomicBool,
 }

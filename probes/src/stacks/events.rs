@@ -38,11 +38,11 @@ pub enum Happening {
     Seen(Observation),
 }
 
-/// Whose a stack is. perf knows only the process, so the collector looks its part up afterwards.
+/// Whose a stack is. perf knows only the process, whose part is looked up before the stack is named.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     Crew(u32),
-    Process(u32),
+    Unknown,
     Part(PartId),
 }
 
@@ -70,6 +70,20 @@ pub enum UserStack {
 }
 
 impl Happening {
+    /// The process that it is about, or zero.
+    pub fn pid(&self) -> u32 {
+        match self {
+            Self::Forked { child: pid, .. }
+            | Self::Execed { pid }
+            | Self::ExecedInView { pid, .. }
+            | Self::Renamed { pid, .. }
+            | Self::Mapped { pid, .. }
+            | Self::Exited { pid }
+            | Self::Seen(Observation { pid, .. }) => *pid,
+            Self::Gap => 0,
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + match self {

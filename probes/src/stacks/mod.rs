@@ -17,6 +17,8 @@ mod records;
 mod ring;
 mod sampler;
 mod symbolizer;
+#[cfg(test)]
+mod tests;
 mod unwind;
 mod unwind_table;
 mod walk;
@@ -87,7 +89,7 @@ impl Collector {
     /// Addresses come innermost first. Those of `user` are the chain of frame pointers.
     pub fn on_cpu(&mut self, thread: Thread, weight_ns: u64, kernel: &[u64], user: &[u64]) {
         match &mut self.live {
-            Some(live) => live.meet(thread),
+            Some(live) => live.meet(thread, None),
             None => self.observe(thread, Event::Cpu, weight_ns, kernel, UserStack::Addresses(user.to_vec())),
         }
     }
@@ -102,8 +104,8 @@ impl Collector {
         blocker: Blocker,
     ) {
         if let Some(live) = &mut self.live {
-            live.meet(thread);
-            if live.sampler.is_some() || !live.wants(thread.pid) {
+            live.meet(thread, None);
+            if !live.wants_sleeper(thread.pid) {
                 return;
             }
         }
@@ -129,7 +131,7 @@ impl Collector {
 
     pub fn changed(&mut self, thread: Thread, change: Change) {
         if let Some(live) = &mut self.live {
-            live.meet(thread);
+            live.meet(thread, if let Change::Forked { parent } = change { Some(parent) } else { None });
             // The sampler reports the rest itself, in order with its samples.
             if live.sampler.is_some() {
                 return;
@@ -154,13 +156,13 @@ impl Collector {
     /// The stacks since the last call. The first call marks the beginning.
     pub fn take(&mut self, part_of: impl Fn(u32) -> Option<PartId>, dropped: &mut BTreeMap<String, u64>) -> Stacks {
         self.flush();
-        let overrun = self.live.as_mut().map_or(0, |live| live.end_interval(&part_of, &self.worker.queue));
+        let losses = self.live.as_mut().map(|live| live.end_interval(&part_of, &self.worker.queue)).unwrap_or_default();
         let results = self.worker.results(if self.live.is_some() { LIVE_PATIENCE } else { PATIENCE });
-        let (mut stacks, mut ownerless) = (Stacks::default(), 0);
+        let (mut stacks, mut ownerless) = (Stacks::default(), losses.ownerless);
         for ((owner, event, stack), weight) in results.stacks {
             let part = match owner {
                 Owner::Crew(crew) => part_of(crew),
-                Owner::Process(pid) => self.live.as_ref().and_then(|live| live.part_of(pid)),
+                Owner::Unknown => None,
                 Owner::Part(part) => Some(part),
             };
             match part {
@@ -169,7 +171,7 @@ impl Collector {
             }
         }
         let drops = [
-            ("stacks", results.lost + overrun),
+            ("stacks", results.lost + losses.overrun),
             ("stacks_over_budget", results.skipped),
             ("stacks_of_no_workload", ownerless),
         ];

@@ -101,7 +101,7 @@ fn sample(mut fields: Fields, event: Event) -> Option<Record> {
     } else {
         UserStack::Addresses(by_frame_pointers)
     };
-    let (owner, name, weight) = (Owner::Process(pid), ThreadName::default(), Weight::one(period));
+    let (owner, name, weight) = (Owner::Unknown, ThreadName::default(), Weight::one(period));
     let happening = Happening::Seen(Observation { owner, pid, tid, name, event, weight, kernel, user });
     Some(Record { time, happening, lost: 0 })
 }

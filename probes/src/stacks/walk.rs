@@ -80,7 +80,12 @@ impl Walker<'_> {
             && let Some(site) = self.site(registers.ip(), is_return)
         {
             let step = self.step(&site, &registers, memory, is_return);
-            walk.sites.push(site);
+            let is_signal_frame = matches!(step, Some(Step::Caller { was_interrupted: true, .. }));
+            walk.sites.push(if is_signal_frame {
+                Site::Named(Frame::new("[signal]", FrameKind::Marker, None))
+            } else {
+                site
+            });
             match step {
                 // A leaf on arm64, and an interrupted frame on another stack, need not lie further up.
                 Some(Step::Caller { registers: caller, was_interrupted })

@@ -63,8 +63,8 @@ impl Gathered {
                     Err(_) => {}
                 }
             }
-            let ignored = sample.roster.keys().copied().filter(|id| !wanted.contains(id)).collect();
-            *focus.ignored.lock().unwrap_or_else(PoisonError::into_inner) = Some(ignored);
+            let verdicts = sample.roster.keys().chain(&wanted).map(|id| (*id, wanted.contains(id))).collect();
+            *focus.verdicts.lock().unwrap_or_else(PoisonError::into_inner) = verdicts;
             if index == 0 {
                 gathered.add(&Sample {
                     end: sample.end,
