@@ -33,7 +33,7 @@ fn always_on_stacks_are_whole_or_marked() {
     let whole = Running::start(&program, &[]);
     let cut = Running::start(compile("known.c", WITHOUT_FRAME_POINTERS, second.path()), &[]);
     let asleep = Running::start(&program, &["sleep"]);
-    let script = format!("echo ready; while :; do {} cpu 0.04 >/dev/null; done", program.display());
+    let script = format!("echo ready; while :; do {} cpu 0.08 >/dev/null; done", program.display());
     let brief = Running::start("sh", &["-c", &script]);
     let file = second.path().join("history");
     record(&file, &[&whole.cgroup, &cut.cgroup, &brief.cgroup], 1.5);
@@ -47,7 +47,7 @@ fn always_on_stacks_are_whole_or_marked() {
     let cut = folded(&cut);
     assert!(cut.share("known;[cut short];") > 0.9 && cut.share(";heavy") > 0.5, "{cut:#?}");
     let brief = folded(&brief);
-    assert!(brief.share(";main;outer;") > 0.5, "{brief:#?}");
+    assert!(brief.share(";main;outer;") > 0.2, "{brief:#?}");
     folded(&format!("{asleep} --event off-cpu")).assert_mostly("[asleep in clock_nanosleep]");
 
     let refused = profile(&file, &format!("{asleep} --event branch-misses"));

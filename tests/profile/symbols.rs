@@ -50,6 +50,28 @@ fn processes_that_live_for_milliseconds_have_their_names() {
 }
 
 #[test]
+fn a_seccomp_filter_is_named() {
+    require_root!();
+    let cgroup = Cgroup::new("filtered");
+    let _process = cgroup.spawn(load("getppid --filter uncached"));
+    let profile = Folded::of(&cgroup, "", 100.0 * SAMPLE_US);
+    assert!(profile.share("seccomp") > 0.05 && profile.share("seccomp_filter_[k];bpf_prog_") == 0.0, "{profile:#?}");
+}
+
+#[test]
+fn a_stripped_go_program_is_named_by_its_own_table() {
+    require_root!();
+    require_program!("/usr/lib/go/bin/gofmt");
+    let folder = tempdir().unwrap();
+    let (program, source) = (folder.path().join("gofmt"), folder.path().join("long.go"));
+    run(command("objcopy", &["--strip-all", "/usr/lib/go/bin/gofmt"]).arg(&program)).success();
+    fs::write(&source, "package long\n".to_owned() + &"func f(a int) int { return a + 1 }\n".repeat(5000)).unwrap();
+    let script = format!("echo ready; while :; do {} {} >/dev/null; done", program.display(), source.display());
+    let profile = Running::start("sh", &["-c", &script]).profile(100);
+    assert!(profile.share(";main.processFile;") > 0.2, "{profile:#?}");
+}
+
+#[test]
 fn cpp_is_demangled() {
     require_root!();
     require_program!("c++");

@@ -4,14 +4,15 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, Mode, OFlags, ResolveFlags, fstat, fstatfs, open, openat2};
 
 use super::maps::{self, Mapping};
 
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+const MAX_OPEN_FILES: usize = 2048;
 
 /// The way to a process's files.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +40,22 @@ impl Access {
         self.ancestors.into_iter().filter(|pid| *pid != 0).filter_map(|pid| Root::at(&format!("/proc/{pid}/root")))
     }
 
+    /// Less than `size` where its mapping ends.
+    pub fn memory(&self, start: u64, size: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        let read = self.in_proc("mem", |path| File::open(path).ok())?.read_at(&mut bytes, start).ok()?;
+        bytes.truncate(read);
+        Some(bytes)
+    }
+
+    /// The plain files that it has open, each with its link in `/proc`.
+    pub fn open_files(&self) -> impl Iterator<Item = (PathBuf, File)> {
+        let links = self.in_proc("fd", |folder| fs::read_dir(folder).ok()).into_iter().flatten().take(MAX_OPEN_FILES);
+        links
+            .flatten()
+            .filter_map(|link| Some((link.path(), readable(open(link.path(), HANDLE, Mode::empty()).ok()?)?)))
+    }
+
     /// The very file that is mapped, even if it is deleted or has no path that we can see.
     pub fn mapped_file(&self, mapping: &Mapping) -> Option<File> {
         // With `xino`, overlayfs puts the layer in the top bits.
@@ -49,6 +66,9 @@ impl Access {
                 (is_same(&file) || fs::read_link(link).is_ok_and(|path| path == *mapping.path)).then_some(file)
             })
         };
+        if mapping.start == mapping.end {
+            return self.open_files().map(|(_, file)| file).find(is_same);
+        }
         let by_path = |root: Root| root.file(&mapping.path).filter(is_same);
         // gVisor maps a file piece by piece, so the bounds of a mapping do not last.
         let by_current_link = || {

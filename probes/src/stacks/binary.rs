@@ -168,13 +168,13 @@ fn claims(elf: &Elf, table: SymbolTable, wanted: &[u64]) -> Vec<Claim> {
     claims
 }
 
-/// Of `__GI___libc_write`, `__write` and `write`, the one that a programmer knows.
+/// Of `__GI___libc_write`, `__write` and `write`, the one that a programmer knows. The vDSO keeps its prefix.
 fn best_name(elf: &Elf, table: SymbolTable, aliases: &[Symbol]) -> Option<Vec<u8>> {
     let names = aliases.iter().map(|symbol| (symbol.is_local, elf.name(table, *symbol)));
     let underscores = |name: &[u8]| name.iter().take_while(|byte| **byte == b'_').count();
     let best = names
         .filter(|(_, name)| !name.is_empty())
-        .min_by_key(|(is_local, name)| (*is_local, underscores(name), name.len()));
+        .min_by_key(|(is_local, name)| (*is_local, !name.starts_with(b"__vdso_"), underscores(name), name.len()));
     best.map(|(_, name)| name)
 }
 

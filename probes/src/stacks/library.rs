@@ -15,6 +15,7 @@ use super::allowance::Allowance;
 use super::binary::{Binary, FileKey, file_and_offset};
 use super::elf::Elf;
 use super::events::Owner;
+use super::gvisor;
 use super::maps::Mapping;
 use super::perf_map::PerfMap;
 use super::process::{Process, Region};
@@ -28,7 +29,7 @@ const MAX_UNWIND_BYTES: usize = 512 << 20;
 /// Where an address lies, which is all that naming it needs of the process.
 #[derive(Clone)]
 pub enum Site {
-    Code(Rc<Binary>, u64),
+    Code(Rc<Binary>, u64, Rc<Region>),
     /// Code with no ELF file.
     Generated(Rc<RefCell<PerfMap>>, u64, Rc<Region>),
     Named(Arc<Frame>),
@@ -37,7 +38,7 @@ pub enum Site {
 impl Site {
     pub fn frame(&self) -> Arc<Frame> {
         match self {
-            Self::Code(binary, address) => {
+            Self::Code(binary, address, _) => {
                 binary.names.borrow_mut().get(*address).cloned().unwrap_or_else(|| binary.unnamed(*address))
             }
             Self::Generated(map, address, region) => {
@@ -113,29 +114,44 @@ impl Library {
         region.binary.get().cloned()
     }
 
+    fn in_file(&mut self, reader: &Reader, region: &Rc<Region>, address: u64, now: Instant) -> Option<Site> {
+        let binary = self.binary(reader, region, now)?;
+        let address = binary.address(region.mapping.file_offset(address))?;
+        if binary.names.borrow_mut().want(address) {
+            // Any process that maps it will do, but the first may have gone.
+            let ways = self.symbol_jobs.entry(Rc::as_ptr(&binary).addr()).or_default();
+            if ways.last().is_none_or(|(_, last)| !Rc::ptr_eq(last, region)) {
+                ways.truncate(1);
+                ways.push((*reader, region.clone()));
+            }
+        }
+        Some(Site::Code(binary, address, region.clone()))
+    }
+
     /// `None` if the address is in no code of the process. Its name is ready after [`Self::look_up`].
     pub fn site(&mut self, reader: &Reader, process: &mut Process, address: u64, now: Instant) -> Option<Site> {
         let region = process.region(address)?.clone();
-        let offset = region.mapping.file_offset(address);
-        let binary = self.binary(reader, &region, now);
-        if let Some(binary) = &binary
-            && let Some(address) = binary.address(offset)
-        {
-            if binary.names.borrow_mut().want(address) {
-                // Any process that maps it will do, but the first may have gone.
-                let ways = self.symbol_jobs.entry(Rc::as_ptr(binary).addr()).or_default();
-                if ways.last().is_none_or(|(_, last)| !Rc::ptr_eq(last, &region)) {
-                    ways.truncate(1);
-                    ways.push((*reader, region));
+        let site = if gvisor::is_copy(&region.mapping) {
+            let mut originals = process.originals_around(address).into_iter().flatten();
+            originals.find_map(|original| self.in_file(reader, &original, address, now)).or_else(|| {
+                if region.original.get().is_none() {
+                    let found =
+                        self.reading(reader, 0, |_| Some(gvisor::small_program(&reader.access, &region.mapping)))?;
+                    region.original.get_or_init(|| found.map(Region::new));
                 }
-            }
-            return Some(Site::Code(binary.clone(), address));
+                self.in_file(reader, region.original.get()?.as_ref()?, address, now)
+            })
+        } else {
+            self.in_file(reader, &region, address, now)
+        };
+        if site.is_some() {
+            return site;
         }
         let path = region.mapping.path.as_os_str().as_bytes();
         let is_memory = [&b"/memfd:"[..], b"/dev/zero", b"/anon_hugepage"].iter().any(|start| path.starts_with(start));
         if region.mapping.is_vdso() || (region.mapping.inode != 0 && !is_memory) {
-            let module = binary.map_or_else(|| Module::new(path, None), |binary| binary.module.clone());
-            return Some(Site::Named(file_and_offset(&module, offset)));
+            let module = region.binary.get().map_or_else(|| Module::new(path, None), |binary| binary.module.clone());
+            return Some(Site::Named(file_and_offset(&module, region.mapping.file_offset(address))));
         }
         let map = process.perf_map.get_or_insert_default();
         map.borrow_mut().want(address);

@@ -7,6 +7,7 @@ mod demangle;
 mod elf;
 mod events;
 mod go;
+mod gvisor;
 mod library;
 mod live;
 mod maps;

@@ -10,6 +10,7 @@ use boxtop_model::profile::{Frame, FrameKind};
 
 use super::access::Access;
 use super::binary::Binary;
+use super::gvisor;
 use super::maps::{self, MAX_MAPPINGS, Mapping};
 use super::perf_map::PerfMap;
 use crate::records::until_nul;
@@ -27,15 +28,18 @@ pub struct Region {
     pub binary: OnceCell<Rc<Binary>>,
     pub failed_to_open: Cell<Option<Instant>>,
     pub holds_trampolines: OnceCell<bool>,
+    /// Under gVisor, the file that this is a copy of, where no other region maps it.
+    pub original: OnceCell<Option<Rc<Region>>>,
 }
 
 impl Region {
-    fn new(mapping: Mapping) -> Rc<Self> {
+    pub fn new(mapping: Mapping) -> Rc<Self> {
         Rc::new(Self {
             mapping,
             binary: OnceCell::new(),
             failed_to_open: Cell::new(None),
             holds_trampolines: OnceCell::new(),
+            original: OnceCell::new(),
         })
     }
 }
@@ -98,6 +102,14 @@ impl Process {
     pub fn region(&self, address: u64) -> Option<&Rc<Region>> {
         let after = self.regions.partition_point(|region| region.mapping.start <= address);
         self.regions[..after].last().filter(|region| address < region.mapping.end)
+    }
+
+    /// The nearest regions on each side of `address` that are not gVisor's copies.
+    pub fn originals_around(&self, address: u64) -> [Option<Rc<Region>>; 2] {
+        let (before, after) =
+            self.regions.split_at(self.regions.partition_point(|region| region.mapping.start <= address));
+        let is_original = |region: &&Rc<Region>| !gvisor::is_copy(&region.mapping);
+        [before.iter().rev().find(is_original).cloned(), after.iter().find(is_original).cloned()]
     }
 
     /// Lays a new mapping over whatever was there.

@@ -176,11 +176,13 @@ impl Symbolizer {
     fn name(&mut self, Placed { observation, process, walk }: Placed) -> (Owner, Event, Stack, Weight) {
         let user: Vec<_> = walk.sites.iter().rev().map(|site| site.frame()).collect();
         let cut_short = (!walk.reached_the_end && !starts_a_thread(&user)).then(|| self.cut_short.clone());
-        let kernel = observation.kernel.iter().enumerate().rev().map(|(depth, address)| {
+        let mut kernel = Vec::<Arc<Frame>>::with_capacity(observation.kernel.len());
+        for (depth, address) in observation.kernel.iter().enumerate().rev() {
             let address = address.wrapping_sub((depth > 0).into());
-            let name = || (self.kernel_names)(address).unwrap_or_else(|| "[kernel]".to_owned());
-            self.kernel_frames.entry(address).or_insert_with(|| Frame::new(name(), FrameKind::Kernel, None)).clone()
-        });
+            let frame =
+                || Frame::new(kernel_name((self.kernel_names)(address), kernel.last()), FrameKind::Kernel, None);
+            kernel.push(self.kernel_frames.entry(address).or_insert_with(frame).clone());
+        }
         let stack = Stack::new([process].into_iter().chain(cut_short).chain(user).chain(kernel));
         let stack = self.interned.get(&stack).cloned().unwrap_or_else(|| {
             self.interned.insert(stack.clone());
@@ -207,4 +209,11 @@ impl Symbolizer {
         }
         self.library.trim(self.cache_bytes);
     }
+}
+
+/// A compiled seccomp filter has no symbol, so it would take the name of whichever BPF program lies before it.
+fn kernel_name(symbol: Option<String>, caller: Option<&Arc<Frame>>) -> String {
+    let is_filter = symbol.as_ref().is_none_or(|name| name.starts_with("bpf_prog_"))
+        && caller.is_some_and(|caller| caller.name.contains("seccomp") || &*caller.name == "__secure_computing");
+    if is_filter { "[seccomp filter]".to_owned() } else { symbol.unwrap_or_else(|| "[kernel]".to_owned()) }
 }

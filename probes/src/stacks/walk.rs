@@ -1,7 +1,6 @@
 //! From what a sampler saw of a thread to the sites of its user stack.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -104,8 +103,7 @@ impl Walker<'_> {
 
     fn step(&mut self, site: &Site, registers: &Registers, memory: &Memory, is_return: bool) -> Option<Step> {
         let by_site = match site {
-            Site::Code(binary, address) => {
-                let region = self.process.region(registers.ip() - u64::from(is_return))?;
+            Site::Code(binary, address, region) => {
                 let table = self.library.unwind_table(&self.reader, binary, region);
                 table.and_then(|table| table.step(*address, registers, memory))
             }
@@ -124,12 +122,7 @@ impl Walker<'_> {
 
     fn read_memory(&mut self, start: u64, size: usize) -> Option<Vec<u8>> {
         let access = self.reader.access;
-        self.library.reading(&self.reader, 0, |_| {
-            let mut bytes = vec![0; size];
-            let read = access.in_proc("mem", |path| File::open(path).ok())?.read_at(&mut bytes, start).ok()?;
-            bytes.truncate(read);
-            Some(bytes)
-        })
+        self.library.reading(&self.reader, 0, |_| access.memory(start, size))
     }
 
     /// `None` if the thread has left the place where it was seen, so that its stack is another by now.
