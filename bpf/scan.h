@@ -87,7 +87,8 @@ int boxtop_scan(struct bpf_iter__task *context)
 			scan->sleep |= SLEEP_IOWAIT;
 		if (bpf_core_field_exists(task->in_memstall) && BPF_CORE_READ_BITFIELD_PROBED(task, in_memstall))
 			scan->sleep |= SLEEP_MEMSTALL;
-		if (!(scan->thread.flags & THREAD_KERNEL))
+		// A stopped thread still has the number of the syscall that it left.
+		if (state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) && !(scan->thread.flags & THREAD_KERNEL))
 			read_syscall(scan, task);
 		if (uninterruptible || controls.scan_all_stacks)
 			frames = frames_in(bpf_get_task_stack(task, scratch->frames, sizeof(scratch->frames), 0));

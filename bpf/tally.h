@@ -81,7 +81,7 @@ static __always_inline bool send_tally(struct cpu_state *cpu, struct tally *tall
 static __always_inline struct tally *claim(struct cpu_state *cpu, struct tally *tally, u64 key, u64 css_set)
 {
 	*tally = (struct tally){ .kind = RECORD_TALLY, .key = key, .css_set = css_set };
-	read_cgroups(tally->cgroups, as_number(css_set));
+	read_cgroups(tally->cgroups, (void *)as_number(css_set), false);
 	cpu->spent_ns += controls.record_cost_ns;
 	cpu->touched = true;
 	return tally;

@@ -6,39 +6,41 @@
 
 #define MAX_FILTERS 256
 
-static __always_inline u64 cgroup_id(struct cgroup *cgroup)
+static __always_inline u64 cgroup_id(struct cgroup *cgroup, const bool typed)
 {
-	if (BPF_CORE_READ(cgroup, level) > MAX_CGROUP_LEVEL) {
-		if (!bpf_core_field_exists(cgroup->ancestors))
-			return read_word((u64 *)((struct cgroup___old *)cgroup)->ancestor_ids + MAX_CGROUP_LEVEL);
-		cgroup = (void *)read_word((u64 *)cgroup->ancestors + MAX_CGROUP_LEVEL);
+	if (READ(cgroup, level) <= MAX_CGROUP_LEVEL) {
+		struct kernfs_node *node = READ(cgroup, kn);
+
+		return READ(node, id);
 	}
+	cgroup = (void *)as_number((u64)cgroup);
+	if (!bpf_core_field_exists(cgroup->ancestors))
+		return read_word((u64 *)((struct cgroup___old *)cgroup)->ancestor_ids + MAX_CGROUP_LEVEL);
+	cgroup = (void *)read_word((u64 *)cgroup->ancestors + MAX_CGROUP_LEVEL);
 	return BPF_CORE_READ(cgroup, kn, id);
 }
 
-static __always_inline u64 controller_cgroup_id(struct css_set *set, u32 controller)
+static __always_inline u64 controller_cgroup_id(struct css_set *set, u32 controller, const bool typed)
 {
-	struct cgroup_subsys_state *state = (void *)read_word((u64 *)set->subsys + controller);
+	struct cgroup_subsys_state **states = set->subsys;
+	struct cgroup_subsys_state *state = typed ? states[controller] : (void *)read_word(states + controller);
 
-	return cgroup_id(BPF_CORE_READ(state, cgroup));
+	return cgroup_id(READ(state, cgroup), typed);
 }
 
-#define V1_CGROUP_ID(set, hierarchy, controller)                                                        \
-	(bpf_core_enum_value_exists(enum cgroup_subsys_id, controller) && mounted_hierarchies >> hierarchy & 1 \
-		 ? controller_cgroup_id(set, bpf_core_enum_value(enum cgroup_subsys_id, controller))    \
+#define IS_MOUNTED(hierarchy) (mounted_hierarchies >> hierarchy & 1)
+#define V1_CGROUP_ID(set, hierarchy, controller)                                                            \
+	(bpf_core_enum_value_exists(enum cgroup_subsys_id, controller) && IS_MOUNTED(hierarchy)             \
+		 ? controller_cgroup_id(set, bpf_core_enum_value(enum cgroup_subsys_id, controller), typed) \
 		 : 0)
 
-// Takes the address as a number, so that one copy serves typed and untyped callers.
-static __noinline int read_cgroups(u64 *ids, u64 css_set)
+static __always_inline void read_cgroups(u64 *ids, struct css_set *set, const bool typed)
 {
-	struct css_set *set = (void *)css_set;
-
-	ids[HIERARCHY_UNIFIED] = mounted_hierarchies >> HIERARCHY_UNIFIED & 1 ? cgroup_id(BPF_CORE_READ(set, dfl_cgrp)) : 0;
+	ids[HIERARCHY_UNIFIED] = IS_MOUNTED(HIERARCHY_UNIFIED) ? cgroup_id(READ(set, dfl_cgrp), typed) : 0;
 	ids[HIERARCHY_CPUACCT] = V1_CGROUP_ID(set, HIERARCHY_CPUACCT, cpuacct_cgrp_id);
 	ids[HIERARCHY_CPU] = V1_CGROUP_ID(set, HIERARCHY_CPU, cpu_cgrp_id);
 	ids[HIERARCHY_MEMORY] = V1_CGROUP_ID(set, HIERARCHY_MEMORY, memory_cgrp_id);
 	ids[HIERARCHY_CPUSET] = V1_CGROUP_ID(set, HIERARCHY_CPUSET, cpuset_cgrp_id);
-	return 0;
 }
 
 // The kernel adds a wait to `run_delay` only when it ends, and a starved thread's may not end for seconds.
@@ -67,7 +69,7 @@ static __always_inline void read_thread(struct thread_record *record, u32 kind, 
 	record->time_ns = bpf_ktime_get_ns();
 	record->start_ns = READ(task, start_time);
 	record->process_start_ns = READ(leader, start_time);
-	read_cgroups(record->cgroups, (u64)BPF_CORE_READ(task, cgroups));
+	read_cgroups(record->cgroups, READ(task, cgroups), typed);
 	record->cpu_ns = READ(task, se.sum_exec_runtime);
 	record->system_ns = READ(task, stime);
 	record->wait_ns = HAS_SCHED_INFO ? READ(task, sched_info.run_delay) : 0;

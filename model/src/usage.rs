@@ -205,11 +205,24 @@ impl Usage {
 
     /// Adds a later span of the same part.
     pub fn absorb(&mut self, later: &Self) {
-        later.iter().for_each(|(key, amount)| self.add(key, amount));
+        // Both are in order and mostly have the same keys, so one walk beats a search for each.
+        let mut own = self.0.iter_mut().peekable();
+        let mut new = Vec::new();
+        for (key, amount) in later.iter() {
+            while own.next_if(|(own, _)| **own < key).is_some() {}
+            match own.next_if(|(own, _)| **own == key) {
+                Some((_, total)) => *total = total.saturating_add(amount),
+                None => new.push((key, amount)),
+            }
+        }
+        self.0.extend(new);
     }
 
     /// Adds another part over the same span.
     pub fn merge(&mut self, other: &Self) {
+        if self.is_empty() {
+            return self.clone_from(other);
+        }
         for (key, amount) in other.iter() {
             let counted = if key.is_shared() { self.get(key) } else { 0 };
             self.add(key, amount.saturating_sub(counted));
