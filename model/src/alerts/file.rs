@@ -49,6 +49,8 @@ fn mistake(at: Range<usize>, message: impl Into<String>) -> Mistake {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Arc<Rule>>, RulesError> {
+    // TOML allows neither a lone CR nor the no-break space that pasting from a page brings.
+    let text = &text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
     rules(text).map_err(|mistake| RulesError {
         line: text.bytes().take(mistake.span().start).filter(|byte| *byte == b'\n').count() + 1,
         message: clean(mistake.into_inner()),

@@ -108,7 +108,7 @@ fn a_mistake_names_its_line_and_the_nearest_word() {
 #[test]
 fn line_ends_case_and_quotes_change_nothing() {
     let plain = "[[rule]]\nmetric = 'cpu_cores'\nabove = 0.5\nfor = 90\nselect.kind = 'vm'\nfix = '''a\nb'''\n";
-    let saved = "\u{feff}[[Rule]]\r\n\tMETRIC='CPU_Cores' \r\nAbove=\"50 %\"\r\nFor='1M 30S'\r\n\
+    let saved = "\u{feff}[[Rule]]\r\n\tMETRIC='CPU_Cores' \r\nAbove\u{a0}=\"50 %\"\rFor='1M 30S'\r\n\
                  Fix='''a\r\nb'''\r\n[Rule.Select]\r\nKind=['VM']";
     assert_eq!(format!("{:?}", parse(saved).unwrap()), format!("{:?}", parse(plain).unwrap()));
 }
