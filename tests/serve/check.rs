@@ -40,7 +40,7 @@ fn a_recording_is_checked_by_built_in_rules_and_against_a_baseline() {
     };
     assert_eq!((built_in.status.code(), fired(&slow), fired(&free)), (Some(1), true, false), "{built_in:?}");
 
-    let ratio = run(rules.command("check --from").arg(&recording));
+    let ratio = run(rules.command("check").arg("--from").arg(&recording));
     assert!(ratio.status.code() == Some(1) && ratio.stdout.starts_with("WARNING [cpu_cores]"), "{ratio:?}");
 }
 

@@ -115,3 +115,11 @@ impl Daemon {
         wait_until(answer, || self.process.stderr().contains(answer));
     }
 }
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("the daemon (running: {}) said:\n{}", self.process.is_running(), self.process.stderr());
+        }
+    }
+}

@@ -17,7 +17,7 @@ pub fn webhook(statuses: &'static [u16]) -> (String, Receiver<Value>) {
         for (stream, status) in listener.incoming().zip(statuses.iter().chain(std::iter::repeat(&200))) {
             let mut stream = BufReader::new(stream.unwrap());
             let headers = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let length = headers.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).max();
+            let length = headers.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()).max();
             let Ok(body) = serde_json::from_reader(stream.by_ref().take(length.unwrap_or(0))) else { continue };
             _ = write!(stream.get_mut(), "HTTP/1.1 {status} X\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
             if *status == 200 && sender.send(body).is_err() {

@@ -13,7 +13,7 @@ fn counters_match_the_workloads_own_counts_and_retire_after_it() {
     let mut workload = cgroup.spawn(load("getppid --count 200000 --wait"));
     workload.ready();
     daemon.measure(1.0);
-    let key = format!("key={}", daemon.json("/report", &[("workload", &cgroup.target())])["workloads"][0]["key"]);
+    let key = format!("key={}", Report(daemon.json("/report", &[])).by_cgroup(cgroup.path()).unwrap()["key"]);
     let before = daemon.series(&["boxtop_workload_syscalls_total", &key]).unwrap();
     let counted = workload.go().finish().success().json();
     daemon.measure(1.0);
