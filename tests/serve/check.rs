@@ -26,7 +26,8 @@ fn a_recording_is_checked_by_built_in_rules_and_against_a_baseline() {
     require_root!();
     let ((_slow, slow), free) = (throttled("slow"), Cgroup::new("free"));
     let _free = free.spawn(load("spin"));
-    let rules = RulesFile::new(rule(&slow, &format!("metric = 'cpu_cores'; baseline = '{}'; below = '0.9x'", free.target())));
+    let rules =
+        RulesFile::new(rule(&slow, &format!("metric = 'cpu_cores'; baseline = '{}'; below = '0.9x'", free.target())));
     let recording = rules.folder.path().join("history");
     let mut daemon = crate::daemon::Daemon::start("built_in = true", &format!("--record {}", recording.display()));
     daemon.measure(4.0);

@@ -17,7 +17,8 @@ pub fn webhook(statuses: &'static [u16]) -> (String, Receiver<Value>) {
         for (stream, status) in listener.incoming().zip(statuses.iter().chain(std::iter::repeat(&200))) {
             let mut stream = BufReader::new(stream.unwrap());
             let headers = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let length = headers.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()).max();
+            let length =
+                headers.filter_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()).max();
             let Ok(body) = serde_json::from_reader(stream.by_ref().take(length.unwrap_or(0))) else { continue };
             _ = write!(stream.get_mut(), "HTTP/1.1 {status} X\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
             if *status == 200 && sender.send(body).is_err() {
@@ -55,7 +56,9 @@ fn a_full_stdout_and_dead_receivers_stall_neither_measuring_nor_a_working_webhoo
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let (working, accepted) = webhook(&[]);
     // Far more than a pipe holds.
-    let long_alert = |number| rule(&cgroup, &format!("name = {number}; metric = 'threads'; above = 0; fix = '{}'", "x".repeat(20_000)));
+    let long_alert = |number| {
+        rule(&cgroup, &format!("name = {number}; metric = 'threads'; above = 0; fix = '{}'", "x".repeat(20_000)))
+    };
     let rules = RulesFile::new((0..20).map(long_alert).collect::<String>());
     let fifo = rules.folder.path().join("stdout");
     run(Command::new("mkfifo").arg(&fifo)).success();

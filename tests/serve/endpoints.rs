@@ -72,7 +72,8 @@ fn scrapers_that_hang_hold_up_nothing() {
     let _others: Vec<_> = ["", "GET /metrics HTTP/1.1\r\n\r\n", "GET /"].repeat(20).into_iter().map(hang).collect();
     daemon.measure(1.0);
     first.set_read_timeout(Some(PATIENCE)).unwrap();
-    let closed = first.read(&mut [0]).map_or_else(|error| error.kind() == std::io::ErrorKind::ConnectionReset, |n| n == 0);
+    let closed =
+        first.read(&mut [0]).map_or_else(|error| error.kind() == std::io::ErrorKind::ConnectionReset, |n| n == 0);
     assert!(closed, "the oldest connection gives way");
 }
 

@@ -55,7 +55,8 @@ fn a_throttled_container_reaches_alertmanager_and_the_dashboard_and_then_resolve
     container.cgroup().set_quota(0.1);
     let awkward = Cgroup::new(r#"a "quoted" \ näme"#);
     let _sleeper = awkward.spawn(load("sleep"));
-    let rules = rule(container.cgroup(), "finding = 'cpu-throttled'; for = '1s'; recover_for = '3s'; severity = 'critical'");
+    let rules =
+        rule(container.cgroup(), "finding = 'cpu-throttled'; for = '1s'; recover_for = '3s'; severity = 'critical'");
     let mut daemon = Daemon::start(&rules, &format!("--alertmanager {alertmanager}"));
     let scraping = json!({
         "global": {"scrape_interval": "2s"},
@@ -90,8 +91,10 @@ fn a_throttled_container_reaches_alertmanager_and_the_dashboard_and_then_resolve
 #[test]
 fn promtool_tests_the_alert_rules() {
     require_program!("promtool");
-    run(Command::new("promtool").args(["test", "rules"]).arg(repository().join("packaging/prometheus/alerts.test.yml")))
-        .success();
+    run(Command::new("promtool")
+        .args(["test", "rules"])
+        .arg(repository().join("packaging/prometheus/alerts.test.yml")))
+    .success();
 }
 
 #[test]

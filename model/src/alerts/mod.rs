@@ -139,7 +139,7 @@ impl Rule {
     }
 }
 
-/// A rule for each finding, named after it.
+/// A rule for each finding that needs no baseline, named after it.
 pub fn built_in() -> Vec<Arc<Rule>> {
     let rule = |finding: &findings::Rule| Rule {
         limit: Some(Limit { side: Side::Above, fire: BUILT_IN_COST, recover: BUILT_IN_COST / 2.0 }),
@@ -148,5 +148,5 @@ pub fn built_in() -> Vec<Arc<Rule>> {
         built_in: true,
         ..Rule::new(finding.id.to_owned(), Subject::Finding(finding.id))
     };
-    findings::RULES.iter().copied().map(rule).map(Arc::new).collect()
+    findings::RULES.iter().copied().filter(|finding| !finding.needs_baseline()).map(rule).map(Arc::new).collect()
 }

@@ -135,7 +135,7 @@ fn every_metric_and_finding_can_be_named() {
         assert_eq!(rule(&format!("metric = '{}'; above = 0", metric.name))[0].name, metric.name);
     }
     let rules = parse("built_in = true\n[[rule]]\nfinding = 'cpu-throttled'").unwrap();
-    assert_eq!(rules.len(), findings::RULES.len());
+    assert_eq!(rules.len(), findings::RULES.iter().filter(|rule| !rule.needs_baseline()).count());
     assert_eq!(rules.iter().filter(|rule| !rule.built_in).count(), 1);
 }
 
