@@ -46,7 +46,8 @@ fn the_report_follows_the_schema_and_the_profile_holds_the_workloads_stacks() {
         assert_eq!(status, 200);
         let mut profile = Vec::new();
         flate2::read::GzDecoder::new(&*gzipped).read_to_end(&mut profile).unwrap();
-        profile.windows(4).any(|bytes| bytes == b"main")
+        // The spinning function's name, as an entry of the string table.
+        profile.windows(6).any(|bytes| bytes == b"\x32\x04work")
     });
     for (path, query, status) in [
         ("/report", ("workload", "no-such-workload"), 404),
