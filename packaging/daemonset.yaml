@@ -58,9 +58,12 @@ spec:
               add: [BPF, PERFMON, SYSLOG, DAC_READ_SEARCH, SYS_PTRACE]
           volumeMounts:
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
+            - {name: tracing, mountPath: /sys/kernel/tracing, readOnly: true}
       volumes:
         - name: cgroups
           hostPath: {path: /sys/fs/cgroup, type: Directory}
+        - name: tracing
+          hostPath: {path: /sys/kernel/tracing}
 ---
 # The endpoints have no authentication, and tell of every pod on the node. Name your Prometheus's namespace here.
 apiVersion: networking.k8s.io/v1
