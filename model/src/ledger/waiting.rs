@@ -130,6 +130,7 @@ impl Workload {
             let Key::BlockedNs(blocker) = key else { return None };
             let (cores, seen) = (seconds(ns) / self.span.seconds(), self.usage.get(Key::BlockedSeen(blocker)));
             let figure = || match seen {
+                _ if self.cpu_ns() == 0 => Figure::Exact(cores),
                 0..FEWEST_SAMPLES => Figure::around(cores, Z_95 * cores),
                 _ => Figure::proportion(seen, sightings).times(cores * sightings as f64 / seen as f64),
             };

@@ -1,10 +1,10 @@
 use super::FLOOR;
 use super::cpu_throttled::next_to_bite;
-use crate::Source;
 use crate::findings::Rule;
 use crate::findings::case::{Case, Claim, list, sentences};
 use crate::findings::fix::Fix;
-use crate::text::{Unit, duration};
+use crate::text::{Unit, duration, percent};
+use crate::{Source, seconds};
 
 pub static RULE: Rule = Rule {
     id: "cpu-contention",
@@ -41,4 +41,11 @@ fn evidence(case: &Case) -> String {
         }),
         next_to_bite(case),
     ])
+}
+
+/// Where the host is itself a VM, its neighbours are out of sight.
+pub fn stolen(case: &Case) -> Option<String> {
+    let span = &case.workload.span;
+    let share = seconds(span.totals.steal_ns) / span.seconds() / f64::from(span.host.cpus.max(1));
+    (share >= FLOOR).then(|| format!("This host's hypervisor took {} of its CPUs' time for others.", percent(share)))
 }

@@ -10,7 +10,7 @@ pub static RULE: Rule = Rule {
     title: "contended locks",
     about: "Its threads call futex, or yield, thousands of times a second. The cost is the CPU time of those calls; \
             sleep in them is idle, and cache misses on the lock are not seen, so the true cost can be higher.",
-    floor: FLOOR * 1.5,
+    floor: FLOOR,
     fix: Fix {
         advice: "Find the lock with `boxtop profile`. If it is the allocator's, as often with musl, use mimalloc or \
                  jemalloc or a glibc image; otherwise run fewer threads, or split the lock.",

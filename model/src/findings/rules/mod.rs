@@ -49,8 +49,13 @@ pub static RULES: &[&Rule] = &[
 const FLOOR: f64 = 0.1;
 
 pub(super) fn notes(case: &Case) -> Vec<String> {
-    [cpu_throttled::next_to_bite(case), cpu_confined::machine_is_full(case), mitigation::host_wide(case)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        cpu_throttled::next_to_bite(case),
+        cpu_contention::stolen(case),
+        cpu_confined::machine_is_full(case),
+        mitigation::host_wide(case),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

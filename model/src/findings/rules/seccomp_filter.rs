@@ -31,10 +31,11 @@ fn claim(case: &Case) -> Claim {
     if let Some(unchecked) = case.lacks(&[Source::KernelSymbols]) {
         return unchecked;
     }
-    // A cached call still looks its number up, which no change to the filter saves.
-    let all_cached = case.workload.seccomp().is_some_and(|seccomp| seccomp.filters > 0)
-        && !case.syscalls().is_empty()
-        && case.syscalls().iter().all(|row| !row.misses_cache || case.get(Key::SamplesIn(row.syscall)) == 0);
+    // A cached call still looks its number up, which no change to the filter saves. Much more than that means that
+    // the filter is not the one that was read, but another process's.
+    let uncached = case.syscalls().iter().filter(|row| row.misses_cache);
+    let in_uncached: u64 = uncached.map(|row| case.get(Key::SamplesIn(row.syscall))).sum();
+    let all_cached = (in_uncached as f64) < samples / 4.0;
     if all_cached && samples < 2.5 * FLOOR * case.workload.usage.samples() as f64 {
         return Claim::Nothing;
     }

@@ -2,6 +2,7 @@ use super::*;
 use crate::compare::Side;
 use crate::findings::Diagnosis;
 use crate::profile::Module;
+use crate::settings::{Seccomp, SeccompMode};
 use crate::usage::Subsystem;
 use crate::vm_exit::{ExitReason, Isa};
 use crate::{Figure, Kind};
@@ -51,6 +52,15 @@ fn only_real_failures_make_a_storm() {
 fn a_storm_that_was_not_traced_is_not_called_checked() {
     let scene = busy(0.2).calling("close", 0, 0.8).with(Key::WindowedCpuNs, ns(1.0));
     assert!(Diagnosis::of(&scene.workload(), None).not_checked.iter().any(|(id, _)| *id == "failing-syscalls"));
+}
+
+#[test]
+fn looking_a_call_up_in_the_cache_is_not_the_filters_cost() {
+    let mut scene = busy(0.2).calling("read", 900_000, 0.65).running(Activity::Seccomp, 0.15);
+    scene.settings.seccomp = Some(Seccomp { mode: SeccompMode::Filter, filters: 1, ..Seccomp::default() });
+    assert_eq!(scene.costs(None), [("seccomp-filter", Some(15))]);
+    scene.settings.seccomp.as_mut().unwrap().cached_native = vec![u64::MAX];
+    assert_eq!(scene.costs(None), []);
 }
 
 #[test]
