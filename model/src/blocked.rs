@@ -46,7 +46,7 @@ pub struct Sleep {
 }
 
 const WRITES: &[&str] = &["write", "writev", "pwritev2", "sendto", "sendmsg", "sendfile", "sendfile64", "vmsplice"];
-/// These sleep only for a file system, even if it is one, like FUSE, that lets signals in.
+/// These sleep only for a file system, whatever its functions are called.
 const ON_FILES: &[&str] = &[
     "fsync",
     "fdatasync",
@@ -74,7 +74,7 @@ impl Sleep {
             // io_uring calls any wait with a request pending iowait, an idle server's accept included.
             _ if name == "io_uring_enter" && !self.uninterruptible => Wait::Idle,
             Some(Subsystem::Storage) => Wait::Storage,
-            _ if self.in_iowait || ON_FILES.contains(&name) => Wait::Storage,
+            _ if self.in_iowait || (self.uninterruptible && ON_FILES.contains(&name)) => Wait::Storage,
             _ if self.on_output && WRITES.contains(&name) => Wait::Output,
             // A parent waits so for its vfork child.
             _ if self.uninterruptible && !matches!(name, "vfork" | "clone" | "clone3") => Wait::Kernel,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::difference::with_counting_noise;
 use super::{Difference, mean, quotient};
-use crate::profile::{Event, Module};
+use crate::profile::{Event, FrameKind, Function, Module};
 use crate::text::Unit;
 use crate::{Figure, Kind, Report, Workload};
 
@@ -20,12 +20,14 @@ pub struct Side {
     pub work: Option<Figure>,
     /// The files whose code it ran, each with its share of the CPU time, largest first.
     pub modules: Vec<(Arc<Module>, f64)>,
+    /// The same for the functions of its own code.
+    pub functions: Vec<Function>,
 }
 
 impl From<Workload> for Side {
     fn from(workload: Workload) -> Self {
         let label = workload.identity.name.clone();
-        Self { label, workload, intervals: Vec::new(), work: None, modules: Vec::new() }
+        Self { label, workload, intervals: Vec::new(), work: None, modules: Vec::new(), functions: Vec::new() }
     }
 }
 
@@ -33,9 +35,11 @@ impl Side {
     /// `workload` is from `whole`, which is the sum of `intervals`. Those may be left out.
     pub fn new(workload: Workload, whole: &Report, intervals: &[Report]) -> Self {
         let within = |report: &Report| report.fold(workload.identity.clone(), workload.parts.iter().map(|(id, _)| *id));
+        let profile = whole.stacks.profile(&workload, Event::Cpu);
         Self {
             intervals: intervals.iter().map(within).collect(),
-            modules: whole.stacks.profile(&workload, Event::Cpu).hot_modules(),
+            modules: profile.hot_modules(),
+            functions: profile.functions().into_iter().filter(|it| it.frame.kind == FrameKind::User).collect(),
             ..workload.into()
         }
     }

@@ -8,7 +8,7 @@ use crate::ledger::{FEWEST_SAMPLES, Line, Neighbour};
 use crate::syscall_table::SyscallRow;
 use crate::text::{Unit, count, percent};
 use crate::usage::Subsystem;
-use crate::{Activity, Figure, Key, Source, Workload};
+use crate::{Activity, Figure, Key, Source, Workload, seconds};
 
 const LISTED: usize = 3;
 
@@ -16,7 +16,8 @@ pub(super) struct Case<'a> {
     pub workload: &'a Workload,
     pub baseline: Option<&'a Workload>,
     /// The same two, where more is known of them.
-    pub sides: Option<(&'a Side, &'a Side)>,
+    pub side: Option<&'a Side>,
+    pub baseline_side: Option<&'a Side>,
     syscalls: OnceCell<Vec<SyscallRow>>,
     neighbours: OnceCell<Vec<Neighbour>>,
 }
@@ -62,8 +63,28 @@ impl Claim {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(workload: &'a Workload, baseline: Option<&'a Workload>, sides: Option<(&'a Side, &'a Side)>) -> Self {
-        Self { workload, baseline, sides, syscalls: OnceCell::new(), neighbours: OnceCell::new() }
+    pub fn new(workload: &'a Workload, baseline: Option<&'a Workload>) -> Self {
+        Self {
+            workload,
+            baseline,
+            side: None,
+            baseline_side: None,
+            syscalls: OnceCell::new(),
+            neighbours: OnceCell::new(),
+        }
+    }
+
+    pub fn of_sides(side: &'a Side, baseline_side: Option<&'a Side>) -> Self {
+        Self { side: Some(side), baseline_side, ..Self::new(&side.workload, baseline_side.map(|it| &it.workload)) }
+    }
+
+    /// The baseline as a case of its own.
+    pub fn baseline_alone(&self) -> Option<Self> {
+        Some(Self { side: self.baseline_side, ..Self::new(self.baseline?, None) })
+    }
+
+    pub fn sides(&self) -> Option<(&'a Side, &'a Side)> {
+        self.side.zip(self.baseline_side)
     }
 
     pub fn get(&self, key: Key) -> u64 {
@@ -72,6 +93,11 @@ impl<'a> Case<'a> {
 
     pub fn cpu(&self) -> f64 {
         self.workload.cores(Key::CpuNs)
+    }
+
+    /// On the whole machine.
+    pub fn idle_cores(&self) -> f64 {
+        seconds(self.workload.span.totals.idle_ns) / self.workload.span.seconds()
     }
 
     /// Of the threads that wait most: pinned workers often have a main thread that is not.
@@ -185,7 +211,7 @@ impl<'a> Case<'a> {
 
     /// The time that its own code takes beyond the baseline's for the same work. It needs a work counter.
     pub fn extra_own_code(&self) -> Option<Figure> {
-        let (side, baseline) = self.sides?;
+        let (side, baseline) = self.sides()?;
         let per_unit = |side: &Side| side.ns_per_unit(|workload| workload.ledger_line(Line::OwnCode));
         let slowdown = quotient(&per_unit(side), &per_unit(baseline));
         let own = slowdown.value().and(self.workload.ledger_line(Line::OwnCode).value())?;

@@ -26,19 +26,18 @@ pub struct Diagnosis {
 
 impl Diagnosis {
     pub fn of(workload: &Workload, baseline: Option<&Workload>) -> Self {
-        Self::new(&Case::new(workload, baseline, None))
+        Self::new(&Case::new(workload, baseline))
     }
 
     /// Also compares builds, and prices more causes where both sides have a work counter.
     pub fn of_sides(side: &Side, baseline: Option<&Side>) -> Self {
-        let sides = Some(side).zip(baseline);
-        Self::new(&Case::new(&side.workload, baseline.map(|baseline| &baseline.workload), sides))
+        Self::new(&Case::of_sides(side, baseline))
     }
 
     fn new(case: &Case) -> Self {
         let mut diagnosis = Self { notes: notes(case), ..Self::default() };
         let scale = Scale::of(case.workload);
-        let baseline = case.baseline.filter(|baseline| !baseline.is_idle()).map(|it| Case::new(it, None, None));
+        let baseline = case.baseline_alone().filter(|baseline| !baseline.workload.is_idle());
         let mut raised = Vec::new();
         for &rule in RULES {
             let time = match (rule.claim)(case) {

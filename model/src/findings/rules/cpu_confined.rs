@@ -1,8 +1,8 @@
 use super::FLOOR;
+use crate::Source;
 use crate::findings::Rule;
 use crate::findings::case::{Case, Claim};
 use crate::findings::fix::Fix;
-use crate::{Source, seconds};
 
 pub static RULE: Rule = Rule {
     id: "cpu-confined",
@@ -36,7 +36,7 @@ fn confinement(case: &Case) -> Option<(f64, f64)> {
     let span = &case.workload.span;
     let allowed = Some(case.allowed_cpus()).filter(|allowed| *allowed < f64::from(span.host.cpus))?;
     let idle_on_its_own = (allowed - case.cpu()).max(0.0);
-    let idle = (seconds(span.totals.idle_ns) / span.seconds()).min(f64::from(span.host.cpus) - case.cpu());
+    let idle = case.idle_cores().min(f64::from(span.host.cpus) - case.cpu());
     Some((allowed, (idle - idle_on_its_own).max(0.0)))
 }
 
@@ -54,9 +54,8 @@ fn evidence(case: &Case) -> String {
 
 /// Threads that queue with nowhere else to go are no fault of the workload's isolation.
 pub fn machine_is_full(case: &Case) -> Option<String> {
-    let span = &case.workload.span;
     let queued = case.queued_behind(true);
-    let full = seconds(span.totals.idle_ns) / span.seconds() < 2.0 * FLOOR;
+    let full = case.idle_cores() < 2.0 * FLOOR;
     (full && queued.value()? > 2.0 * FLOOR * case.workload.busy_cores()).then(|| {
         format!("Its threads wait behind each other for {}, and the machine has no idle CPU.", case.of_time(&queued))
     })

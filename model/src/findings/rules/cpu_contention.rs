@@ -4,13 +4,14 @@ use crate::findings::Rule;
 use crate::findings::case::{Case, Claim, list, sentences};
 use crate::findings::fix::Fix;
 use crate::text::{Unit, duration, percent};
-use crate::{Source, seconds};
+use crate::{Key, Source, seconds};
 
 pub static RULE: Rule = Rule {
     id: "cpu-contention",
     title: "a neighbour on its CPUs",
     about: "Its threads are runnable while another workload has the CPU. The cost is the wait that samples saw behind \
-            other workloads; throttling and waits behind its own threads are left out.",
+            other workloads; throttling, waits behind its own threads, and brief hand-offs while a CPU \
+            lies idle are left out.",
     floor: FLOOR * 1.5,
     fix: Fix {
         advice: "Move or limit the neighbour, or give this workload more weight or CPUs of its own.",
@@ -23,8 +24,26 @@ pub static RULE: Rule = Rule {
     evidence,
 };
 
+const HAND_OFF_NS: f64 = 200e3;
+const SPARE_CORES: f64 = 0.2;
+/// An idle server's timers take less than this, and nobody waits for them.
+const TICKING_CORES: f64 = 0.005;
+const STARVED_NS: f64 = 20e6;
+const LEAST_CORES: f64 = 0.05;
+
 fn claim(case: &Case) -> Claim {
-    case.lacks(&[Source::SchedInfo, Source::RunQueues]).unwrap_or_else(|| Claim::queued(case.queued_behind(false)))
+    if let Some(unchecked) = case.lacks(&[Source::SchedInfo, Source::RunQueues]) {
+        return unchecked;
+    }
+    let mean_wait_ns = case.get(Key::WaitNs) as f64 / case.get(Key::Waits).max(1) as f64;
+    let spare_cores = case.idle_cores() - (f64::from(case.workload.span.host.cpus) - case.allowed_cpus());
+    // The scheduler runs a client and its server in turn on one CPU by choice, even with another idle.
+    let takes_turns = mean_wait_ns < HAND_OFF_NS && spare_cores >= SPARE_CORES;
+    let only_ticks = case.cpu() < TICKING_CORES && mean_wait_ns < STARVED_NS;
+    match case.queued_behind(false) {
+        queued if takes_turns || only_ticks || queued.value() < Some(LEAST_CORES) => Claim::Nothing,
+        queued => Claim::queued(queued),
+    }
 }
 
 fn evidence(case: &Case) -> String {

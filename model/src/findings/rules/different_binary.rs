@@ -37,7 +37,7 @@ fn own_builds<'a>(side: &'a Side, other: &'a Side) -> impl Iterator<Item = (&'a 
 }
 
 fn claim(case: &Case) -> Claim {
-    let Some((side, baseline)) = case.sides else { return Claim::unchecked("it needs a baseline: --vs") };
+    let Some((side, baseline)) = case.sides() else { return Claim::unchecked("it needs a baseline: --vs") };
     if is_emulated(&side.workload) {
         return Claim::Nothing;
     }
@@ -51,7 +51,7 @@ fn claim(case: &Case) -> Claim {
 }
 
 fn evidence(case: &Case) -> String {
-    let Some((side, baseline)) = case.sides else { return String::new() };
+    let Some((side, baseline)) = case.sides() else { return String::new() };
     let describe = |(module, share): (&Module, f64)| {
         let build = truncate(module.build_id.as_deref().unwrap_or_default(), 13);
         format!("{} (build {build}, ~{} of the CPU time)", module.path, percent(share))

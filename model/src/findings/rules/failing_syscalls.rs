@@ -1,17 +1,18 @@
 use super::{FLOOR, clock_syscalls, lock_contention};
-use crate::Key;
 use crate::findings::Rule;
 use crate::findings::case::{Case, Claim, list, sentences};
 use crate::findings::fix::Fix;
 use crate::syscall::errno_name;
 use crate::syscall_table::SyscallRow;
 use crate::text::{Unit, count};
+use crate::{Activity, Key};
 
 pub static RULE: Rule = Rule {
     id: "failing-syscalls",
     title: "a storm of failing syscalls",
     about: "A syscall fails a thousand times a second or more, in the workload or its short-lived children. EAGAIN, \
-            timeouts and interruptions are not failures. The cost is the failing calls' part of that syscall's samples.",
+            timeouts and interruptions are not failures. The cost is the failing calls' part of that syscall's samples, \
+            and 20 ns a call for the caller.",
     floor: FLOOR,
     fix: Fix {
         advice: "Stop the loop that fails. If it closes every descriptor, lower the open-files limit or use \
@@ -26,6 +27,9 @@ pub static RULE: Rule = Rule {
 };
 
 const STORM_PER_S: f64 = 1000.0;
+/// About the least that a call costs in user space: libc's wrapper, errno and a turn of the loop.
+const CALLER_SECONDS: f64 = 20e-9;
+
 /// EINTR, EAGAIN, ETIME, ETIMEDOUT, EALREADY and EINPROGRESS mean "not yet"; from 512 on, the kernel restarts the call.
 fn is_failure(errno: u16) -> bool {
     !matches!(errno, 4 | 11 | 62 | 110 | 114 | 115 | 512..=516)
@@ -53,6 +57,13 @@ fn samples(case: &Case) -> f64 {
     own_work.map(|(row, failing)| case.samples_in(row) * failing).sum::<f64>() + denied_samples(case)
 }
 
+/// The loop that makes the calls goes with them.
+fn callers_samples(case: &Case) -> f64 {
+    let per_s: f64 = storms(case).filter_map(|(row, failing)| Some(row.per_s.value()? * failing)).sum();
+    let share = per_s * CALLER_SECONDS / case.cpu().max(f64::MIN_POSITIVE);
+    (share * case.workload.usage.samples() as f64).min(case.samples(Activity::OwnCode))
+}
+
 fn claim(case: &Case) -> Claim {
     if let Some(unchecked) = case.hides_syscalls() {
         return unchecked;
@@ -63,7 +74,7 @@ fn claim(case: &Case) -> Claim {
         0.0 if untraced as f64 > 2.0 * FLOOR * case.workload.usage.samples() as f64 => {
             Claim::unchecked("its busiest syscalls fell outside the traced windows; --exact traces them all")
         }
-        samples => Claim::cpu(case.sampled(samples)),
+        samples => Claim::cpu(case.sampled(samples + callers_samples(case).min(samples / 2.0))),
     }
 }
 

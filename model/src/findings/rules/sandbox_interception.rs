@@ -47,7 +47,8 @@ const REAL_IO: &[&str] = &[
 ];
 
 fn claim(case: &Case) -> Claim {
-    if !case.is_gvisor() || case.workload.runnable_cores() < HOUSEKEEPING_CORES {
+    let is_held_back = case.workload.runnable_cores() >= 5.0 * HOUSEKEEPING_CORES;
+    if !case.is_gvisor() || (case.cpu() < HOUSEKEEPING_CORES && !is_held_back) {
         return Claim::Nothing;
     }
     let native = [Activity::OwnCode, Activity::Guest, Activity::Softirq].map(|activity| case.samples(activity));

@@ -34,6 +34,15 @@ fn a_quota_that_a_neighbour_hides_is_foretold() {
 }
 
 #[test]
+fn taking_turns_with_a_client_is_contention_only_with_nowhere_else_to_run() {
+    let mut scene = busy(0.5).queued_behind(NEIGHBOUR, 0.3).with(Key::Waits, 100_000);
+    scene.idle_cores = 3.0;
+    assert_eq!(scene.costs(None), []);
+    scene.settings.limits.allowed_cpus = Some(1);
+    assert_eq!(scene.costs(None), [("cpu-contention", Some(38))]);
+}
+
+#[test]
 fn reads_of_evicted_pages_are_memorys_and_syncs_stay_storages() {
     let scene = busy(0.1).asleep(Wait::Storage, "pread64", 0.6).asleep(Wait::Storage, "fsync", 0.3);
     assert_eq!(scene.costs(None), [("storage-wait", Some(90))]);
