@@ -1,16 +1,22 @@
 //! The table of threads and processes, and each one's usage in the current slot.
 
+#[cfg(test)]
+mod tests;
+mod thread;
+
 use std::sync::Arc;
 
+use boxtop_model::Usage;
 use boxtop_model::blocked::Blocker;
-use boxtop_model::settings::{Restriction, Seccomp, SeccompMode, ThreadState};
-use boxtop_model::{Key, Usage};
+use boxtop_model::settings::{Seccomp, SeccompMode};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use thread::has_flag;
+use thread::{Thread, accounts, state};
 
 use crate::attribution::Traits;
 use crate::bpf::types::{free_record, record_kind, thread_flag, thread_record};
 use crate::cgroups::CgroupIds;
-use crate::sleep::SleepLog;
 
 /// A tally can arrive a slot after its process has gone.
 const SLOTS_KEPT: u64 = 2;
@@ -55,82 +61,6 @@ pub struct Crew {
     /// Threads that refer to it, exited ones included.
     references: u32,
     changed_in_slot: u64,
-}
-
-pub struct Thread {
-    pub tid: u32,
-    pub crew: CrewId,
-    pub state: ThreadState,
-    pub allowed_cpus: u32,
-    start_ns: u64,
-    seen_ns: u64,
-    exited: bool,
-    accounts: [u64; ACCOUNTS.len()],
-    sleep: SleepLog,
-}
-
-const ACCOUNTS: [Key; 8] = [
-    Key::CpuNs,
-    Key::WaitNs,
-    Key::SystemNs,
-    Key::Waits,
-    Key::VoluntarySwitches,
-    Key::InvoluntarySwitches,
-    Key::MinorFaults,
-    Key::MajorFaults,
-];
-
-fn accounts(record: &thread_record) -> [u64; ACCOUNTS.len()] {
-    let thread_record { cpu_ns, wait_ns, system_ns, waits, minor_faults, major_faults, .. } = *record;
-    [
-        cpu_ns,
-        wait_ns,
-        system_ns,
-        waits,
-        record.voluntary_switches,
-        record.involuntary_switches,
-        minor_faults,
-        major_faults,
-    ]
-}
-
-fn state(record: &thread_record) -> ThreadState {
-    // The PFA_SPEC_* bits: each restriction is followed by its forced form.
-    let restriction = |bit: u8| match record.atomic_flags >> bit & 3 {
-        0 => Restriction::None,
-        1 => Restriction::Set,
-        _ => Restriction::Forced,
-    };
-    let seccomp = match record.seccomp_mode {
-        0 => SeccompMode::None,
-        1 => SeccompMode::Strict,
-        _ => SeccompMode::Filter,
-    };
-    ThreadState { store_bypass: restriction(3), indirect_branch: restriction(5), seccomp }
-}
-
-pub fn has_flag(record: &thread_record, flag: thread_flag) -> bool {
-    u32::from(record.flags) & flag.0 != 0
-}
-
-impl Thread {
-    /// Credits what its accounts have gained. They only rise, so a record that comes late adds nothing.
-    fn credit(&mut self, now: [u64; ACCOUNTS.len()], usage: &mut Usage) -> bool {
-        let gained: [u64; ACCOUNTS.len()] =
-            std::array::from_fn(|index| now[index].saturating_sub(self.accounts[index]));
-        for (index, key) in ACCOUNTS.into_iter().enumerate() {
-            self.accounts[index] += gained[index];
-            usage.add(key, gained[index]);
-        }
-        let [cpu_ns, wait_ns, ..] = gained;
-        let under = |applies: bool| if applies { cpu_ns } else { 0 };
-        usage.add(Key::StoreBypassBitNs, under(self.state.store_bypass != Restriction::None));
-        usage.add(Key::IndirectBranchBitNs, under(self.state.indirect_branch != Restriction::None));
-        usage.add(Key::FilteredNs, under(self.state.seccomp != SeccompMode::None));
-        usage.add(Key::WaitOnCpusNs(self.allowed_cpus as u16), wait_ns);
-        self.sleep.was_awake(cpu_ns + wait_ns);
-        cpu_ns + wait_ns > 0
-    }
 }
 
 #[derive(Default)]
@@ -281,19 +211,7 @@ impl Tasks {
     }
 
     fn add_thread(&mut self, record: &thread_record, crew: CrewId) {
-        let has_past = record.start_ns < self.began_ns;
-        let thread = Thread {
-            tid: record.tid,
-            crew,
-            state: state(record),
-            allowed_cpus: record.allowed_cpus.into(),
-            start_ns: record.start_ns,
-            seen_ns: 0,
-            exited: false,
-            accounts: if has_past { accounts(record) } else { Default::default() },
-            sleep: SleepLog::starting(if has_past { record.time_ns } else { record.start_ns }),
-        };
-        self.threads.insert(record.task, thread);
+        self.threads.insert(record.task, Thread::new(record, crew, record.start_ns < self.began_ns));
         self.join(record.task, crew);
     }
 
