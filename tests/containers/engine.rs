@@ -1,4 +1,4 @@
-//! dockerd and Podman, each in mount and network namespaces of its own, with all its state in memory.
+//! dockerd, containerd and Podman, each in mount and network namespaces of its own, with all its state in memory.
 
 use std::fs;
 use std::process::Command;
@@ -6,6 +6,7 @@ use std::process::Command;
 use boxtop_lab::*;
 
 pub const IMAGE: &str = "localhost/lab:1";
+const PODMAN_OPTIONS: &str = "--runtime runc --cgroup-manager cgroupfs --events-backend none";
 
 pub struct Engine {
     client: Vec<String>,
@@ -21,7 +22,7 @@ impl Engine {
     fn new(client: String) -> Self {
         let home = Cgroup::new("engine");
         let script = r#"
-            for folder in /run /dev/shm /etc/docker /opt /var/lib/containers /var/cache; do
+            for folder in /run /dev/shm /etc/docker /opt /etc/cni /var/lib/containers /var/cache; do
                 [ ! -d $folder ] || mount -t tmpfs lab $folder
             done
             mkdir -p /run/image/bin && cd /run/image/bin && cp /bin/busybox "$0" . && ./busybox --install .
@@ -34,7 +35,7 @@ impl Engine {
     }
 
     pub fn docker() -> Self {
-        let mut engine = Self::new("docker -H unix:///run/lab.sock".into());
+        let engine = Self::new("docker -H unix:///run/lab.sock".into());
         let config = json!({
             "data-root": "/run/elsewhere",
             "storage-driver": "vfs",
@@ -45,20 +46,36 @@ impl Engine {
             "runtimes": {"runsc": {"path": "runsc", "runtimeArgs": ["--network=none"]}},
         });
         fs::write(format!("/proc/{}/root/run/lab.json", engine.holder.pid()), config.to_string()).unwrap();
-        let dockerd = engine.inside(["dockerd", "--config-file", "/run/lab.json", "-H", "unix:///run/lab.sock"]);
-        let mut daemon = Process::spawn(dockerd);
-        wait_until("dockerd to answer", || {
-            assert!(daemon.is_running(), "dockerd ended: {}", daemon.stderr());
-            run(engine.command("version")).status.success()
+        engine.serve("dockerd --config-file /run/lab.json -H unix:///run/lab.sock").with_image()
+    }
+
+    pub fn containerd() -> Self {
+        Self::new("ctr --address /run/lab.sock".into())
+            .serve("containerd --config /dev/null --root /run/elsewhere --state /run/running --address /run/lab.sock")
+    }
+
+    fn serve(mut self, daemon: &str) -> Self {
+        let mut daemon = Process::spawn(self.inside(daemon.split(' ')));
+        wait_until("the daemon to answer", || {
+            assert!(daemon.is_running(), "the daemon ended: {}", daemon.stderr());
+            run(self.command("version")).status.success()
         });
-        engine.daemon = Some(daemon);
-        engine.with_image()
+        self.daemon = Some(daemon);
+        self
+    }
+
+    /// As `nobody`, who can make no cgroup. It has no image, but `--rootfs /run/image`.
+    pub fn rootless_podman() -> Self {
+        let user = "setpriv --reuid 65534 --regid 65534 --clear-groups env HOME=/run/home XDG_RUNTIME_DIR=/run/home";
+        let engine = Self::new(format!("{user} podman --storage-driver vfs {PODMAN_OPTIONS}"));
+        run(engine.inside(["sh", "-ec", "mkdir -m 700 /run/home; chown -R 65534:65534 /run/home /run/image"]))
+            .success();
+        engine
     }
 
     pub fn podman() -> Self {
         let storage = "--root /run/elsewhere --runroot /run/running --storage-driver vfs --network-config-dir /run/net";
-        Self::new(format!("podman {storage} --runtime runc --cgroup-manager cgroupfs --events-backend none"))
-            .with_image()
+        Self::new(format!("podman {storage} {PODMAN_OPTIONS}")).with_image()
     }
 
     fn with_image(self) -> Self {

@@ -1,5 +1,6 @@
 //! Names, sandboxes and totals, against real runtimes that the tests start.
 
+mod containerd;
 mod docker;
 mod engine;
 mod paths;

@@ -41,3 +41,19 @@ fn a_network_helper_and_its_traffic_go_to_the_container() {
     }
     assert!(total(&reports, "outside_cpu_cores", |row| row["name"] == *name) > 0.0);
 }
+
+#[test]
+fn a_rootless_container_is_named_without_a_cgroup() {
+    require_root!();
+    require_program!("podman");
+    let podman = Engine::rootless_podman();
+    let name = unique("rootless");
+    let started =
+        run(podman.command(&format!("run --detach --name {name} --network none --rootfs /run/image /bin/sleep 300")));
+    if !started.status.success() {
+        skip!("rootless Podman does not run here: {}", started.stderr);
+    }
+    let seen = row(&mut watch(), "the container", |row| row["name"] == *name && has_outside(row, "monitor", "conmon"));
+    assert_eq!((summary(&seen), &seen["id"]), (format!("container podman {name} -"), &json!(started.stdout.trim())));
+    assert_eq!(seen["processes"][0]["name"], "sleep");
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::export::Caveats;
-use crate::{Activity, Figure, Key, Kind, Role, Workload};
+use crate::{Activity, Figure, Key, Kind, Role, Settings, Workload};
 
 const TOP_PROCESSES: usize = 10;
 
@@ -67,14 +67,22 @@ impl Workload {
 
     /// Busiest first.
     pub fn top_processes(&self) -> Vec<Process<'_>> {
-        let mut busy: Vec<_> = self.usage.range(Key::ProcessCpuNs(0)..=Key::ProcessCpuNs(u32::MAX)).collect();
-        busy.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
-        let describe = |(key, _)| {
-            let Key::ProcessCpuNs(pid) = key else { return None };
+        let pid = |(key, ns)| if let Key::ProcessCpuNs(pid) = key { Some((pid, ns)) } else { None };
+        let mut cpu_ns: BTreeMap<_, _> =
+            self.usage.range(Key::ProcessCpuNs(0)..=Key::ProcessCpuNs(u32::MAX)).filter_map(pid).collect();
+        // An idle workload has processes too. Names outlast their processes; thread ids do not.
+        for Settings { threads, processes, .. } in self.own_parts().map(|part| &*part.settings) {
+            for pid in threads.iter().flat_map(|group| &group.tids).filter(|tid| processes.contains_key(tid)) {
+                cpu_ns.entry(*pid).or_default();
+            }
+        }
+        let mut busiest = Vec::from_iter(cpu_ns);
+        busiest.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
+        let describe = |(pid, _)| {
             let name = self.setting(|settings| settings.processes.get(&pid)).map_or("(unknown)", String::as_str);
-            Some(Process { pid, name, cpu_cores: self.cores(key) })
+            Process { pid, name, cpu_cores: self.cores(Key::ProcessCpuNs(pid)) }
         };
-        busy.into_iter().take(TOP_PROCESSES).filter_map(describe).collect()
+        busiest.into_iter().take(TOP_PROCESSES).map(describe).collect()
     }
 
     pub fn outside_costs(&self) -> Vec<Outside<'_>> {

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use boxtop_model::settings::{Seccomp, ThreadGroup, ThreadState};
 use boxtop_model::text::clean;
-use boxtop_model::{Key, Settings, Usage};
+use boxtop_model::{Key, Role, Settings, Usage};
 
 use crate::records::until_nul;
-use crate::tasks::{Crew, Tasks};
+use crate::tasks::{Crew, Process, Tasks};
 
 /// Processes whose time is kept in a slot; a few idle ones are named so that the list is not empty.
 const TOP_PROCESSES: usize = 16;
@@ -18,6 +18,16 @@ pub struct Description {
     pub settings: Settings,
     pub threads: u32,
     pub resident_bytes: u64,
+}
+
+/// All of gVisor's processes are called `exe`.
+fn name(process: &Process) -> String {
+    match process.traits.role() {
+        Some(Role::Sentry) => "gvisor-sentry".to_owned(),
+        Some(Role::Gofer) => "gvisor-gofer".to_owned(),
+        Some(Role::Stub) => "gvisor-stub".to_owned(),
+        _ => clean(until_nul(&process.name)),
+    }
 }
 
 /// Adds its busiest processes to `usage`. Names from `before` are kept while there is room, for sums over many slots.
@@ -51,7 +61,7 @@ pub fn describe(tasks: &Tasks, crews: &[&Crew], before: Option<&Settings>, usage
     let ran = busiest.partition_point(|(_, cpu_ns)| *cpu_ns > 0);
     for (id, cpu_ns) in busiest.iter().take(ran.clamp(IDLE_PROCESSES, TOP_PROCESSES)) {
         usage.add(Key::ProcessCpuNs(id.pid), *cpu_ns);
-        settings.processes.insert(id.pid, clean(until_nul(&tasks.processes[id].name)));
+        settings.processes.insert(id.pid, name(&tasks.processes[id]));
     }
     let mut earlier: Vec<_> = before.iter().flat_map(|before| &before.processes).collect();
     earlier.sort_by_key(|(pid, _)| (tasks.process_of(**pid).is_none(), std::cmp::Reverse(**pid)));
