@@ -1,6 +1,6 @@
 use boxtop_lab::*;
 
-use crate::{row, total, watch};
+use crate::{row, total, until_now, watch};
 
 #[test]
 fn a_busy_process_in_a_login_session_gets_a_row() {
@@ -33,13 +33,14 @@ fn the_rows_add_up_to_the_machine() {
         let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(7).map(|ticks| ticks.parse().unwrap()).collect();
         (ticks.iter().sum::<f64>() - ticks[3] - ticks[4]) / 100.0
     };
-    let cgroup = Cgroup::new("pair");
-    let _process = cgroup.spawn(load("pingpong"));
+    let cgroup = Cgroup::new("busy");
+    let _process = cgroup.spawn(load("getppid"));
     let mut export = Export::start("");
-    let before = busy_seconds();
-    let reports = [(); 4].map(|()| export.report());
-    let machine = busy_seconds() - before;
-    let rows = total(&reports, "cpu_cores", |_| true) + total(&reports, "outside_cpu_cores", |_| true);
-    assert!((rows / machine - 1.0).abs() < 0.25, "rows hold {rows} s of the machine's {machine} s");
+    let (began, before) = (std::time::Instant::now(), busy_seconds());
+    let reports: Vec<_> = (0..2).flat_map(|_| until_now(&mut export)).collect();
+    let machine = (busy_seconds() - before) / began.elapsed().as_secs_f64();
+    let in_rows = total(&reports, "cpu_cores", |_| true) + total(&reports, "outside_cpu_cores", |_| true);
+    let rows = in_rows / reports.iter().map(Report::seconds).sum::<f64>();
+    assert!((rows / machine - 1.0).abs() < 0.25, "rows hold {rows} of the machine's {machine} busy cores");
     assert!(reports[0].by_name("interrupts").is_some());
 }
