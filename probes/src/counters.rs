@@ -1,8 +1,11 @@
 //! Perf events counted on every CPU, which the BPF side credits to whoever ran.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::hint::black_box;
+use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::{fs, io};
+use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use boxtop_model::counter::{BRANCH_MISSES, BRANCHES, BUILT_IN, CYCLES, INSTRUCTIONS};
@@ -15,6 +18,7 @@ use perf_event_open_sys::bindings::{
 use crate::bpf::Bpf;
 use crate::bpf::types::limit;
 use crate::cpus;
+use crate::hooks::cpu_time_of;
 use crate::perf::{self, Scope};
 
 const EVENTS: &[(&str, u32, u32)] = &[
@@ -80,17 +84,51 @@ impl Event {
 
     /// Why it cannot be counted here.
     fn obstacle(&self, cpu: u32) -> Option<String> {
-        match perf::open(self.attributes(cpu), Scope::Cpu(cpu), None) {
-            Ok(_) => None,
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                Some(format!("not allowed to count {}", self.name))
+        let name = &self.name;
+        let open = |event: &Self| perf::open(event.attributes(cpu), Scope::Cpu(cpu), None);
+        match open(self) {
+            Ok(_) if BUILT_IN.contains(&name.as_str()) && !self.advances() => {
+                Some(format!("the {name} counter opens but does not count, as under some hypervisors"))
             }
-            Err(_) if perf::open(Self::named(CYCLES).ok()?.attributes(cpu), Scope::Cpu(cpu), None).is_err() => {
+            Ok(_) => None,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Some(format!("not allowed to count {name}")),
+            Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                Some("another program has the hardware counters to itself".to_owned())
+            }
+            Err(error) if self.kind == SOFTWARE => Some(format!("cannot count {name}: {error}")),
+            Err(_) if open(&Self::named(CYCLES).ok()?).is_err() => {
                 Some("this machine exposes no hardware counters".to_owned())
             }
-            Err(_) => Some(format!("this CPU's counters have no {} event", self.name)),
+            Err(_) => Some(format!("this CPU's counters have no {name} event")),
         }
     }
+
+    /// Whether it moves while this thread makes unpredictable branches, as every built-in event must.
+    fn advances(&self) -> bool {
+        // A hybrid CPU's event counts on its own kind of core only, and the thread may move.
+        let kinds = cpus::online().unwrap_or_default().into_iter().map(|cpu| self.attributes(cpu));
+        let kinds: BTreeMap<_, _> = kinds.map(|attributes| (attributes.config, attributes)).collect();
+        let open = |attributes| perf::open(attributes, Scope::ThisThread, None).ok().map(File::from);
+        any_advances(&kinds.into_values().filter_map(open).collect::<Vec<_>>())
+    }
+}
+
+/// Long enough for an event to get its turn on a PMU that others are sharing.
+const TRIAL: Duration = Duration::from_millis(30);
+
+fn any_advances(counters: &[File]) -> bool {
+    let has_counted = |mut counter: &File| {
+        let mut count = [0; 8];
+        counter.read_exact(&mut count).is_ok() && count != [0; 8]
+    };
+    let mut spent = Duration::ZERO;
+    while spent < TRIAL {
+        spent += cpu_time_of(|| (0..2000).filter(|_| fastrand::bool()).for_each(|round| _ = black_box(round))).1;
+        if counters.iter().any(has_counted) {
+            return true;
+        }
+    }
+    false
 }
 
 pub struct Counters {
@@ -125,12 +163,38 @@ impl Counters {
         for (index, event) in self.events.iter().enumerate() {
             let leader = GROUPED_UNDER.iter().find(|(member, _)| *member == event.name);
             let leader = leader.and_then(|(_, leader)| self.events.iter().position(|event| event.name == *leader));
-            let counter =
-                perf::open(event.attributes(cpu), Scope::Cpu(cpu), leader.map(|leader| open[leader].as_fd()))?;
+            let open_under = |leader| perf::open(event.attributes(cpu), Scope::Cpu(cpu), leader);
+            // A PMU with a single free counter refuses the group, and takes turns between the two.
+            let counter = open_under(leader.map(|leader| open[leader].as_fd())).or_else(|_| open_under(None))?;
             let slot = cpu * limit::MAX_COUNTERS.0 + index as u32;
             bpf.maps().counters.update(&slot.to_ne_bytes(), &counter.as_raw_fd().to_ne_bytes(), MapFlags::ANY)?;
             open.push(counter);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counter_that_opens_but_stands_still_is_told_from_one_that_counts() {
+        let open = |name| {
+            let mut attributes = Event::named(name).unwrap().attributes(0);
+            attributes.set_exclude_kernel(1);
+            perf::open(attributes, Scope::ThisThread, None).map(File::from)
+        };
+        let (Ok(moving), Ok(still)) = (open("cpu-clock"), open("emulation-faults")) else {
+            return drop(io::Write::write_all(&mut io::stderr(), b"SKIPPED counters: perf events need root here\n"));
+        };
+        assert_eq!([any_advances(&[moving]), any_advances(&[still])], [true, false]);
+    }
+
+    #[test]
+    fn events_are_found_by_name_or_raw_code() {
+        assert_eq!(Event::named("R01C2").unwrap().config, 0x1c2);
+        assert_eq!(Event::named("ref-cycles").unwrap().kind, HARDWARE);
+        assert!(Event::named("cache-mises").err().unwrap().to_string().contains("try cache-misses"));
     }
 }
