@@ -91,7 +91,9 @@ impl Event {
                 Some(format!("the {name} counter opens but does not count, as under some hypervisors"))
             }
             Ok(_) => None,
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Some(format!("not allowed to count {name}")),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Some(format!("not allowed to count {name}"))
+            }
             Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
                 Some("another program has the hardware counters to itself".to_owned())
             }

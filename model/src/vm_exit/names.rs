@@ -30,7 +30,7 @@ const SVM: &[(u16, &str)] = &[
     (0x89, "wbinvd"), (0x8a, "monitor"), (0x8b, "mwait"), (0x8c, "mwait_cond"), (0x8d, "xsetbv"), (0x8e, "rdpru"),
     (0x8f, "write_efer_trap"), (0xa2, "invpcid"), (0xa5, "buslock"), (0xa6, "idle_hlt"), (0x400, "npf"),
     (0x401, "avic_incomplete_ipi"), (0x402, "avic_unaccelerated_access"), (0x403, "vmgexit"),
-    (0xffff, "invalid_guest_state"),
+    (0x7fff, "invalid_guest_state"),
 ];
 
 #[rustfmt::skip]
