@@ -52,7 +52,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             Some(reason) => metrics::ALL.iter().map(|metric| (metric.name, reason.as_str())).collect(),
             None => export::unavailable(&host),
         },
-        seccomp: SeccompVerdict::new(host.speculation, failure.is_none().then_some(host.seccomp_cache), trial),
+        seccomp: SeccompVerdict::new(
+            host.speculation,
+            (failure.is_none() || host.seccomp_cache).then_some(host.seccomp_cache),
+            trial,
+        ),
         mitigations,
     };
     if args.json { output::print_json(&checkup) } else { output::print(checkup.to_string()) }?;
@@ -142,6 +146,9 @@ impl Checkup<'_> {
 
 fn paragraph(out: &mut fmt::Formatter, start: &str, text: &str) -> fmt::Result {
     let indent = " ".repeat(start.len());
-    let options = textwrap::Options::new(100).initial_indent(start).subsequent_indent(&indent);
+    let options = textwrap::Options::new(100)
+        .initial_indent(start)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
     writeln!(out, "{}", textwrap::fill(text, options))
 }

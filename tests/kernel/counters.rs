@@ -22,6 +22,9 @@ fn is_within(share: f64, found: f64, truth: f64) -> bool {
 #[test]
 fn a_known_number_of_instructions_goes_to_its_cgroup() {
     require_root!();
+    if is_guest() && crate::expected("PMU").is_none() {
+        skip!("QEMU emulates no x86 PMU");
+    }
     let mut export = Export::start("--exact --interval 200ms");
     let unavailable = &export.first["unavailable"];
     if crate::expected("PMU").is_some() {

@@ -27,7 +27,8 @@ fn kernels_view(pid: u32, tid: u64) -> Value {
     })
 }
 
-fn assert_agrees(case: &str, pid: u32, row: &Value) {
+/// What a row says of a process's threads and CPU time that the kernel does not.
+fn disagreement(pid: u32, row: &Value) -> Option<String> {
     let mut listed = BTreeMap::new();
     for group in row["threads"].as_array().unwrap() {
         listed.extend(group["tids"].as_array().unwrap().iter().map(|tid| (tid.as_u64().unwrap(), group)));
@@ -35,30 +36,32 @@ fn assert_agrees(case: &str, pid: u32, row: &Value) {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
     let tids = threads.map(|entry| entry.unwrap().file_name().to_str().unwrap().parse().unwrap());
     let views: BTreeMap<u64, Value> = tids.map(|tid| (tid, kernels_view(pid, tid))).collect();
-    assert!(listed.keys().eq(views.keys()), "{case}: {row}");
-    for (tid, view) in &views {
-        for (key, value) in view.as_object().unwrap() {
-            assert_eq!(&listed[tid][key], value, "{case}: {key} of thread {tid}: {row}");
-        }
-    }
-    for name in ["ssbd", "stibp", "ibpb"] {
-        let share = row["metrics"][format!("{name}_share")].as_f64().unwrap();
-        match views.values().filter(|view| view[name] == true).count() {
-            0 => assert_eq!(share, 0.0, "{case}: {name}: {row}"),
-            count if count == views.len() => assert!(share > 0.99, "{case}: {name}: {row}"),
-            _ => {}
-        }
-    }
+    let thread_agrees =
+        |(tid, view): (&u64, &Value)| view.as_object().unwrap().iter().all(|(key, value)| listed[tid][key] == *value);
+    let shares = ["ssbd", "stibp", "ibpb"].map(|name| (name, row["metrics"][format!("{name}_share")].as_f64()));
+    let share_agrees =
+        |&(name, share): &(&str, Option<f64>)| match views.values().filter(|view| view[name] == true).count() {
+            0 => share == Some(0.0),
+            count if count == views.len() => share == Some(1.0),
+            _ => share.is_some(),
+        };
+    let agrees = listed.keys().eq(views.keys()) && views.iter().all(thread_agrees) && shares.iter().all(share_agrees);
+    (!agrees).then(|| format!("boxtop: {} {shares:?}; the kernel: {}", row["threads"], json!(views)))
 }
 
-/// The first row of each cgroup in which it ran, from now on.
-fn busy_rows(export: &mut Export, cgroups: &[&Cgroup]) -> Vec<Value> {
+/// For each cgroup, a row in which its process ran and which agrees with the kernel.
+/// Where scans are slow, as in a guest, the first rows may still show a process as it was before it set itself up.
+fn agreeing_rows(export: &mut Export, processes: &[(&Cgroup, u32)]) -> Vec<Value> {
     export.catch_up();
-    let mut rows = vec![None; cgroups.len()];
-    export.find("every workload running", |report| {
-        for (row, cgroup) in rows.iter_mut().zip(cgroups) {
-            if row.is_none() && report.amount(cgroup.path(), "cpu_cores") > 0.0 {
-                *row = report.by_cgroup(cgroup.path()).cloned();
+    let mut rows = vec![None; processes.len()];
+    export.find("the kernel's view of every thread", |report| {
+        for (found, (cgroup, pid)) in rows.iter_mut().zip(processes) {
+            if found.is_none() && report.amount(cgroup.path(), "cpu_cores") > 0.0 {
+                let row = report.by_cgroup(cgroup.path())?;
+                match disagreement(*pid, row) {
+                    Some(difference) => println!("{}: {difference}", cgroup.path()),
+                    None => *found = Some(row.clone()),
+                }
             }
         }
         rows.iter().cloned().collect()
@@ -90,7 +93,7 @@ fn every_thread_agrees_with_proc() {
         let cgroup = Cgroup::new("case");
         let mut process = cgroup.spawn(load(&format!("{case} burst --burst 100 --wait")));
         process.ready().go();
-        (case.clone(), process, cgroup)
+        (process, cgroup)
     };
     // Threads that boxtop finds when it starts take another path than those that it sees being made.
     let mut running: Vec<_> = cases.iter().map(start).collect();
@@ -103,10 +106,8 @@ fn every_thread_agrees_with_proc() {
     } else if !modes_are_known(&export.first) {
         skip!("this kernel does not state its modes");
     }
-    let cgroups: Vec<_> = running.iter().map(|(.., cgroup)| cgroup).collect();
-    for ((case, process, _), row) in running.iter().zip(busy_rows(&mut export, &cgroups)) {
-        assert_agrees(case, process.pid(), &row);
-    }
+    let processes: Vec<_> = running.iter().map(|(process, cgroup)| (cgroup, process.pid())).collect();
+    assert_eq!(agreeing_rows(&mut export, &processes).len(), 2 * cases.len());
 }
 
 /// In 2020 an empty loop ran at half speed in a container, because its seccomp profile had turned on STIBP and SSBD.
@@ -127,9 +128,7 @@ fn a_container_is_blamed_only_for_what_its_profile_turned_on() {
     confined.process.go();
     unconfined.process.go();
 
-    let rows = busy_rows(&mut export, &[confined.cgroup(), unconfined.cgroup()]);
-    assert_agrees("confined", pids[0], &rows[0]);
-    assert_agrees("unconfined", pids[1], &rows[1]);
+    let rows = agreeing_rows(&mut export, &[(confined.cgroup(), pids[0]), (unconfined.cgroup(), pids[1])]);
     for name in ["ssbd", "stibp"] {
         let is_blamed = |row: &Value| row["findings"].as_array().unwrap().iter().any(|finding| finding["id"] == name);
         let [with, without] = [0, 1].map(|index| rows[index]["metrics"][format!("{name}_share")].as_f64().unwrap());

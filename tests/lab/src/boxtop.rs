@@ -4,8 +4,9 @@ use std::env;
 use std::ops::Deref;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{PATIENCE, Process};
@@ -62,9 +63,14 @@ impl Export {
     /// Every unread report, up to one whose interval began after this call.
     #[track_caller]
     pub fn catch_up(&mut self) -> Vec<Report> {
+        let now = Timestamp::now();
         let mut reports: Vec<_> = self.process.pending_lines().iter().map(|line| Report::parse(line)).collect();
         // One may be on its way already, and the next began before now.
         reports.extend([self.report(), self.report(), self.report()]);
+        // On a busy machine more are on their way.
+        while reports.last().is_some_and(|report| report.began() < now) {
+            reports.push(self.report());
+        }
         reports
     }
 
@@ -87,6 +93,11 @@ impl Report {
 
     pub fn seconds(&self) -> f64 {
         self["interval_s"].as_f64().expect("interval_s")
+    }
+
+    fn began(&self) -> Timestamp {
+        let end: Timestamp = self["time"].as_str().and_then(|time| time.parse().ok()).expect("time");
+        end - Duration::from_secs_f64(self.seconds())
     }
 
     pub fn rows(&self) -> &[Value] {
