@@ -17,6 +17,14 @@ static __always_inline struct tally *exit_tally(struct cpu_state *cpu, u16 reaso
 	return tally_of(cpu, bpf_get_current_pid_tgid() >> 32, (u64)BPF_CORE_READ(task, cgroups), TALLY_VM_EXIT, reason);
 }
 
+// A clock that stands still while this thread waits for a CPU: that is the run queue's time, not the exit's.
+static __always_inline u64 vcpu_clock_ns(void)
+{
+	struct task_struct *task = (void *)bpf_get_current_task();
+
+	return bpf_ktime_get_ns() - (HAS_SCHED_INFO ? BPF_CORE_READ(task, sched_info.run_delay) : 0);
+}
+
 // The hardware's code in the low 15 bits; the top bit is set for SVM.
 static __always_inline u16 exit_reason(void *event)
 {
@@ -43,7 +51,7 @@ int boxtop_vm_exit(void *event)
 	if (tally)
 		tally->count++;
 	exit->mark = mark_of(tid) | reason;
-	exit->since_ns = bpf_ktime_get_ns();
+	exit->since_ns = vcpu_clock_ns();
 	return end_hook(cpu);
 }
 
@@ -59,9 +67,10 @@ int boxtop_vm_entry(void *event)
 	u64 mark = exit->mark;
 	if ((mark ^ mark_of(tid)) >> 16 == 0) {
 		struct tally *tally = exit_tally(cpu, mark);
+		s64 took_ns = vcpu_clock_ns() - exit->since_ns;
 
 		if (tally) {
-			tally->values[0] += bpf_ktime_get_ns() - exit->since_ns;
+			tally->values[0] += took_ns > 0 ? took_ns : 0;
 			tally->values[1]++;
 		}
 		exit->mark = 0;

@@ -33,7 +33,9 @@ fn assert_measured_on(cpu: u32, cpus: u32, export: &mut Export) {
     });
 
     let is_conditional = crate::vulnerability("spectre_v2").contains("STIBP: conditional");
-    assert_eq!(export.report()["host"]["speculation"]["stibp"] == "conditional", is_conditional);
+    export.find("STIBP following SMT", |report| {
+        ((report["host"]["speculation"]["stibp"] == "conditional") == is_conditional).then_some(())
+    });
 }
 
 #[test]

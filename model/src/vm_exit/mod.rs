@@ -38,7 +38,7 @@ pub struct ExitRow {
     /// Exits that were traced: all of them where coverage is 1.
     pub exits: u64,
     pub per_s: Figure,
-    /// From the exit to the next entry.
+    /// From the exit to the next entry, without any wait for a CPU.
     pub mean_ns: Figure,
 }
 
