@@ -86,7 +86,7 @@ impl VmExits {
         }
         match self.open(bpf, cpu) {
             Err(_) if !kvm_is_loaded() || !cpus::online()?.contains(&cpu) => Ok(Vec::new()),
-            opened => opened.context("cannot attach to KVM's trace events"),
+            opened => opened,
         }
     }
 }

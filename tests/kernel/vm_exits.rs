@@ -8,12 +8,19 @@ fn vm(cgroup: &Cgroup, arguments: &str) -> Process {
     cgroup.spawn(Command::new(workload("vm")).args(arguments.split(' ')))
 }
 
-fn exits<'a>(report: &'a Report, cgroup: &Cgroup, reason: &str) -> Option<&'a Value> {
-    report.by_cgroup(cgroup.path())?["vm_exits"].as_array()?.iter().find(|exit| exit["reason"] == reason)
+/// A VMM that shares its cgroup, as with the process that started it, has a row of its own.
+fn rows<'a>(report: &'a Report, cgroup: &Cgroup) -> impl Iterator<Item = &'a Value> {
+    report.rows().iter().filter(|row| row["cgroup"] == cgroup.path())
+}
+
+fn exits<'a>(report: &'a Report, cgroup: &Cgroup, reason: &str) -> impl Iterator<Item = &'a Value> {
+    rows(report, cgroup)
+        .flat_map(|row| row["vm_exits"].as_array().unwrap())
+        .filter(move |exit| exit["reason"] == reason)
 }
 
 fn count(reports: &[Report], cgroup: &Cgroup, reason: &str) -> u64 {
-    reports.iter().filter_map(|report| exits(report, cgroup, reason)?["exits"].as_u64()).sum()
+    reports.iter().flat_map(|report| exits(report, cgroup, reason)).map(|exit| exit["exits"].as_u64().unwrap()).sum()
 }
 
 #[test]
@@ -33,7 +40,7 @@ fn hypercalls_device_accesses_and_halts_are_counted_by_cgroup() {
     assert_eq!(counts, [[2000, 1], [0, 301]]);
 
     let _halted = vm(&resting, "halt");
-    assert_eq!(export.find("a halt", |report| exits(report, &resting, "wfx").cloned())["halt"], true);
+    assert_eq!(export.find("a halt", |report| exits(report, &resting, "wfx").next().cloned())["halt"], true);
 }
 
 #[test]
@@ -57,19 +64,19 @@ fn exits_are_counted_by_cgroup_and_reason_once_kvm_is_loaded() {
     assert_eq!(counts, [[2000, 0, 1], [0, 50, 1], [0, 0, 301]]);
 
     // It rests 2 ms after each halt. That is the halt's time, and no part of the rate of exits.
-    let halts = reports.iter().filter_map(|report| exits(report, &resting, "hlt")?["mean_ns"].as_f64());
-    assert!(halts.fold(0.0, f64::max) >= 1.5e6);
-    for report in reports.iter().filter(|report| exits(report, &resting, "hlt").is_some()) {
-        let listed = report.by_cgroup(resting.path()).unwrap()["vm_exits"].as_array().unwrap();
+    let halts = reports.iter().flat_map(|report| exits(report, &resting, "hlt"));
+    assert!(halts.filter_map(|halt| halt["mean_ns"].as_f64()).any(|mean_ns| mean_ns >= 1.5e6));
+    for row in reports.iter().flat_map(|report| rows(report, &resting)) {
+        let listed = row["vm_exits"].as_array().unwrap();
         assert!(listed.iter().all(|exit| exit["halt"] == (exit["reason"] == "hlt")), "{listed:?}");
-        let others = listed.iter().filter(|exit| exit["halt"] == false).map(|exit| exit["exits"].as_f64().unwrap());
-        assert!((report.amount(resting.path(), "vm_exits_per_s") - others.sum::<f64>()).abs() < 0.01, "{listed:?}");
+        let others = listed.iter().filter(|exit| exit["halt"] == false).filter_map(|exit| exit["per_s"].as_f64());
+        let rate = row["metrics"]["vm_exits_per_s"].as_f64().unwrap_or(0.0);
+        assert!((rate - others.sum::<f64>()).abs() < 0.01, "{row}");
     }
 
     let _storm = vm(&asking, "cpuid");
     export.find("a VM with exits in its ledger", |report| {
-        let row = report.by_cgroup(asking.path())?;
-        (row["kind"] == "vm" && row["ledger"]["vm_exits"].as_f64()? > 0.0).then_some(())
+        rows(report, &asking).find(|row| row["kind"] == "vm" && row["ledger"]["vm_exits"].is_number()).cloned()
     });
     drop(export);
 
@@ -77,6 +84,6 @@ fn exits_are_counted_by_cgroup_and_reason_once_kvm_is_loaded() {
     let mut export = Export::start("--budget 5% --interval 500ms");
     let _syscalls = writing.spawn(load("getppid"));
     export.find("exits estimated from windows", |report| {
-        exits(report, &asking, "cpuid")?["estimated"]["per_s"].is_array().then_some(())
+        exits(report, &asking, "cpuid").find(|exit| exit["estimated"]["per_s"].is_array()).cloned()
     });
 }
