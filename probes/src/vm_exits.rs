@@ -46,7 +46,8 @@ impl VmExits {
     /// The error says why VM exits cannot be counted.
     pub fn find(bpf: &Bpf) -> Result<Self> {
         ensure!(kvm_is_loaded(), "KVM is not loaded");
-        let tracefs = tracefs().context("tracefs is not mounted, and mounting it needs CAP_SYS_ADMIN")?;
+        let tracefs = tracefs()
+            .context("tracefs is out of reach: mount it at /sys/kernel/tracing, or give boxtop CAP_SYS_ADMIN")?;
         let found = Self { tracefs, first: RefCell::default() };
         let format = found.read("kvm_exit/format")?;
         let (reason, isa) = if cfg!(target_arch = "x86_64") { ("exit_reason", "isa") } else { ("esr_ec", "ret") };
