@@ -1,7 +1,11 @@
 //! `boxtop ab` on real commands in real environments.
 
 mod cleanup;
+#[expect(dead_code, reason = "only starting an engine is needed here")]
+#[path = "../containers/engine.rs"]
+mod engine;
 mod environments;
+mod images;
 mod method;
 mod servers;
 

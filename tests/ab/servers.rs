@@ -6,12 +6,17 @@ use boxtop_lab::*;
 
 use crate::{Ab, BRIEFLY, ab, results};
 
-fn check_redis(environments: &[&str], options: &str, port: u16) -> Vec<Value> {
-    let mut command = ab(environments, &format!(r"{BRIEFLY} --timeout 60s --figure =(\d+) {options}"));
-    // The count is 1 only if each round has a server of its own.
+fn redis(environments: &[&str], network: &str) -> Finished {
+    let port = free_port();
+    let mut command = ab(environments, &format!(r"{BRIEFLY} --timeout 60s --figure =(\d+) --ready {port} {network}"));
     command.args(["--client", &format!("echo =$(redis-cli -h $BOXTOP_SERVER -p {port} incr runs)")]);
     let server = format!("exec redis-server --bind $BOXTOP_SERVER --port {port} --protected-mode no --save ''");
-    let results = results(&command.prefer(Runtime::RunscSystrap.program().parent().unwrap()).script(&server).success());
+    command.prefer(Runtime::RunscSystrap.program().parent().unwrap()).script(&server)
+}
+
+fn networks(finished: Finished) -> Vec<Value> {
+    let results = results(&finished.success());
+    // The count is 1 only if each round has a server of its own.
     assert!(results.iter().all(|result| result["values"] == json!([1.0, 1.0])), "{results:?}");
     results.iter().map(|result| result["network"].clone()).collect()
 }
@@ -21,11 +26,21 @@ fn the_figure_is_the_clients_and_the_network_is_stated() {
     require_root!();
     require_program!("redis-server");
     require_program!("runc");
-    let port = free_port();
-    let networks = check_redis(&["runc", "runsc"], &format!("--ready {port}"), port);
-    assert_eq!(networks, ["the host's", "the host's, bypassing gVisor's network stack"]);
-    let networks = check_redis(&["runc", "runsc"], &format!("--ready {port} --network veth"), port);
-    assert_eq!(networks, ["a veth pair", "a veth pair, through gVisor's network stack"]);
+    let shared = networks(redis(&["runc", "runsc"], ""));
+    assert_eq!(shared, ["the host's", "the host's, bypassing gVisor's network stack"]);
+    let linked = networks(redis(&["runc", "runsc"], "--network veth-passthrough"));
+    assert_eq!(linked, ["a veth pair", "a veth pair, bypassing gVisor's network stack"]);
+}
+
+#[test]
+fn gvisor_serves_through_its_own_network_stack() {
+    require_root!();
+    require_program!("redis-server");
+    let finished = redis(&["host", "runsc"], "--network veth");
+    if finished.stderr.contains("use a newer runsc") {
+        skip!("this runsc cannot start its network stack on this kernel");
+    }
+    assert_eq!(networks(finished), ["a veth pair", "a veth pair, through gVisor's network stack"]);
 }
 
 fn failure(options: &str, client: &str, server: &str) -> Value {

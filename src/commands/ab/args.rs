@@ -78,7 +78,7 @@ pub struct Args {
     #[arg(long, value_name = "PORT|CMD", requires = "client", help_heading = "Servers")]
     pub ready: Option<String>,
     /// The network of sandboxes and images [default: host with --client, else their own]
-    #[arg(long, ignore_case = true, requires_if("veth", "client"), help_heading = "Servers")]
+    #[arg(long, ignore_case = true, requires_ifs([("veth", "client"), ("veth-passthrough", "client")]), help_heading = "Servers")]
     pub network: Option<Network>,
 
     /// Print one line of JSON
@@ -110,6 +110,14 @@ pub enum Network {
     Host,
     /// For every environment: server and client in two new namespaces, joined by a veth pair
     Veth,
+    /// The same, with gVisor using the host kernel's network stack and not its own
+    VethPassthrough,
+}
+
+impl Network {
+    pub fn is_veth(self) -> bool {
+        matches!(self, Self::Veth | Self::VethPassthrough)
+    }
 }
 
 impl Args {

@@ -41,6 +41,8 @@ use self::task::Task;
 use crate::output;
 
 const GATE_FAILED: u8 = 1;
+const OLD_RUNSC: &str = ". On recent kernels a runsc from before August 2024 takes every namespace for the root one: \
+                         use a newer runsc, or --network veth-passthrough";
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -141,7 +143,9 @@ async fn rehearse(task: &Task, plans: &mut [Plan]) -> Result<Vec<Arm>> {
         let under = plan.environment.name.clone();
         let refuse = |Failure { reason, output }| {
             let last_lines = output[output.len().saturating_sub(3)..].iter().map(|line| format!("; {line}"));
-            anyhow!("{}: {reason}{}", refusal(&under), last_lines.collect::<String>())
+            let said: String = last_lines.collect();
+            let hint = if said.contains("root network namespace") { OLD_RUNSC } else { "" };
+            anyhow!("{}: {reason}{said}{hint}", refusal(&under))
         };
         let verified;
         (verified, plan.hides_status) = trial::rehearse(task, plan).await.map_err(refuse)?;

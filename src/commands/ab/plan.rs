@@ -71,10 +71,13 @@ impl Plan {
             (Some(Sandbox::Image(image)), _) if image.has_option(sandbox::NETWORK_OPTIONS) => "set by its run options",
             (Some(Sandbox::Image(_)), None) => "the engine's default",
             (Some(Sandbox::Runsc { .. }), Some(Network::Veth)) => "a veth pair, through gVisor's network stack",
+            (Some(Sandbox::Runsc { .. }), Some(Network::VethPassthrough)) => {
+                "a veth pair, bypassing gVisor's network stack"
+            }
             (Some(Sandbox::Runsc { .. }), Some(Network::Host)) => "the host's, bypassing gVisor's network stack",
             (Some(_), None | Some(Network::None)) => "its own loopback only",
             _ if !environment.wrapper.is_empty() => "set by its wrapper",
-            (_, Some(Network::Veth)) => "a veth pair",
+            (_, Some(network)) if network.is_veth() => "a veth pair",
             _ => "the host's",
         }
     }

@@ -59,7 +59,7 @@ impl Task {
     }
 
     pub fn server_address(&self) -> Ipv4Addr {
-        if self.network == Some(Network::Veth) { Link::SERVER } else { Ipv4Addr::LOCALHOST }
+        if self.network.is_some_and(Network::is_veth) { Link::SERVER } else { Ipv4Addr::LOCALHOST }
     }
 
     /// With no words and no isolation yet.

@@ -35,9 +35,10 @@ pub struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     fn launch(task: &'a Task, plan: &'a Plan) -> Result<Self> {
-        let link = (task.network == Some(Network::Veth)).then(Link::new).transpose()?;
-        // runsc is told of the namespace, and refuses to take over the one that it is in itself.
-        let network = link.as_ref().filter(|_| !plan.environment.is_gvisor()).map(|link| &link.server);
+        let link = task.network.is_some_and(Network::is_veth).then(Link::new).transpose()?;
+        // To run its own network stack, runsc is told of the namespace and stays outside it.
+        let own_stack = plan.environment.is_gvisor() && task.network == Some(Network::Veth);
+        let network = link.as_ref().filter(|_| !own_stack).map(|link| &link.server);
         let inside = Session::launch(task, plan, link.as_ref(), network)?;
         Ok(Self { task, plan, client: None, inside, link, startup: Duration::ZERO, wrapper_startup: Duration::ZERO })
     }

@@ -39,7 +39,7 @@ pub fn check(environment: &Environment, task: &Task) -> Result<()> {
         Some(Sandbox::Runsc { .. }) => "runsc",
         Some(Sandbox::Image(image)) => {
             ensure!(
-                task.network != Some(Network::Veth),
+                !task.network.is_some_and(Network::is_veth),
                 "an image's network is set by its run options, not --network veth"
             );
             image::check(image)?;

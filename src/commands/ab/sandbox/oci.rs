@@ -17,8 +17,10 @@ impl Site<'_> {
 
     pub(super) fn runsc(&self, platform: Option<&str>) -> Result<Command> {
         let (mode, namespace) = match (self.link, self.task.network) {
-            (Some(link), _) => ("sandbox", Some(json!({"type": "network", "path": link.server.path()}))),
-            (_, Some(Network::Host)) => ("host", None),
+            (Some(link), Some(Network::Veth)) => {
+                ("sandbox", Some(json!({"type": "network", "path": link.server.path()})))
+            }
+            (_, Some(Network::Host | Network::VethPassthrough)) => ("host", None),
             _ => ("none", Some(json!({"type": "network"}))),
         };
         // Left to itself it would join only some of a hybrid host's trees.
