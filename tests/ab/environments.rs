@@ -62,10 +62,12 @@ fn mitigations_and_limits_hold_in_a_guest_with_cgroup_v2() {
 
 #[test]
 fn mitigations_are_refused_in_a_guest_that_has_them_off() {
-    in_guest!(Guest::new("5.10").append("mitigations=off").cgroups("v1"));
+    in_guest!(Guest::new("5.10").append("mitigations=off"));
     assert_refused(&ab(&["host", "ssbd"], "").script("true"), "SSBD cannot be set");
     assert_refused(&ab(&["host", "stibp"], "").script("true"), "STIBP cannot be set");
-    ab(&["host", "seccomp+cpus:2+memory:64M"], BRIEFLY).script("true").success();
+    // This kernel keeps no peak of a cgroup's memory.
+    let result = &results(&ab(&["host", "cpus:2+memory:64M"], BRIEFLY).script("true").success())[1];
+    assert!(result["memory_is_sampled"] == true && result["memory_bytes"].is_u64(), "{result}");
 }
 
 /// As under sudo, from a folder in `/tmp`, which the sandbox's own `/tmp` would hide.

@@ -49,6 +49,8 @@ pub struct Run {
     pub run_s: f64,
     pub figure: Option<f64>,
     pub memory_bytes: Option<u64>,
+    /// The highest that was seen, where the kernel keeps no peak.
+    pub memory_is_sampled: bool,
 }
 
 impl Run {

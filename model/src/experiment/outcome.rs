@@ -42,6 +42,8 @@ pub struct Outcome<'a> {
     /// Medians.
     pub startup_s: Option<f64>,
     pub memory_bytes: Option<u64>,
+    /// If so, a short peak may have been missed.
+    pub memory_is_sampled: bool,
     pub network: &'a str,
     pub verified: &'a [String],
     /// The measure in each round.
@@ -73,6 +75,7 @@ impl Experiment {
             figure: all(|run| run.figure).map(Statistics::geometric_mean),
             startup_s: all(|run| Some(run.startup_s)).map(median),
             memory_bytes: all(|run| Some(run.memory_bytes? as f64)).map(median).map(|bytes| bytes as u64),
+            memory_is_sampled: arm.good_runs().any(|run| run.memory_is_sampled),
             network: &arm.network,
             verified: &arm.verified,
             values: arm.good_runs().map(Run::value).collect(),
@@ -85,7 +88,7 @@ impl Experiment {
             (_, Some(_)) => "the baseline failed",
             _ => "no round was finished",
         };
-        let no_peak = "peak memory is read from a cgroup, which takes root, and on cgroup v2 Linux 5.19";
+        let no_peak = "memory is read from a cgroup, which takes root and a memory controller";
         let reasons = [
             ("ratio", ratio.is_none(), no_ratio),
             ("ratio_low", ratio.is_some() && ratio_low.is_none(), "too few rounds for an interval"),

@@ -198,6 +198,10 @@ impl Accounts {
         number(self.memory.as_ref()?, ["memory.peak", "memory.max_usage_in_bytes"])
     }
 
+    pub fn memory_now(&self) -> Option<u64> {
+        number(self.memory.as_ref()?, ["memory.current", "memory.usage_in_bytes"])
+    }
+
     pub fn ran_out_of_memory(&self) -> bool {
         let files = |folder: PathBuf| ["memory.events", "memory.oom_control"].map(|name| read(&folder, name));
         let mut texts = self.memory.iter().flat_map(|folder| deepest_first(folder)).flat_map(files);

@@ -70,6 +70,7 @@ impl<'a> Rounds<'a> {
             Ok(live) => live,
             Err(error) => return sides.fill(Err(format!("{error:#}"))),
         };
+        let same_executable = self.plans.iter().all(|plan| !plan.job.in_image && plan.environment.wrapper.is_empty());
         for (index, (arm, side)) in experiment.arms.iter().zip(sides).enumerate() {
             self.bar.set_position(STEPS * index as u64 / self.plans.len() as u64);
             self.bar.set_message(format!("ledger: {}", arm.under));
@@ -79,6 +80,10 @@ impl<'a> Rounds<'a> {
                     .await
                     .map_err(|failure| failure.reason),
             };
+            // The hot files are compared to spot another build. Under gVisor they are gVisor's own.
+            if let (Ok(side), true) = (side, same_executable || self.plans[index].environment.is_gvisor()) {
+                side.modules.clear();
+            }
         }
     }
 }

@@ -104,7 +104,9 @@ impl Document<'_> {
                 interval,
                 if outcome.failure.is_some() { "failed".to_owned() } else { verdict },
                 or_dash(outcome.startup_s, seconds),
-                or_dash(outcome.memory_bytes, |peak| bytes(peak as f64)),
+                or_dash(outcome.memory_bytes, |peak| {
+                    format!("{}{}", if outcome.memory_is_sampled { "~" } else { "" }, bytes(peak as f64))
+                }),
             ]
         };
         let measure = if has_figure { "Figure" } else { "Run time" };

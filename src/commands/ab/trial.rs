@@ -18,7 +18,7 @@ use super::{verify, wrapper};
 
 const SHOWN_LINES: usize = 20;
 const SHOWN_COLUMNS: usize = 400;
-const READY_POLL: Duration = Duration::from_millis(20);
+const POLL: Duration = Duration::from_millis(20);
 
 /// An environment that is up, and with a server, a client's place beside it.
 pub struct Trial<'a> {
@@ -90,7 +90,7 @@ impl<'a> Trial<'a> {
         let check = task.ready.as_ref().unwrap_or(client);
         let until_ready = async |client: &mut Session| {
             while !is_ready(task, client, check).await? {
-                tokio::time::sleep(READY_POLL).await;
+                tokio::time::sleep(POLL).await;
             }
             Ok(())
         };
@@ -151,14 +151,29 @@ pub async fn rehearse(task: &Task, plan: &Plan) -> Result<(Vec<String>, bool), F
 pub async fn measure(task: &Task, plan: &Plan) -> Result<Run, Failure> {
     let timed = async |trial: &mut Trial| {
         trial.prepare().await?;
-        let run_s = trial.run().await?.as_secs_f64();
-        let memory_bytes = trial.accounts().and_then(Accounts::memory_peak);
-        Ok(Run { startup_s: trial.startup.as_secs_f64(), run_s, figure: None, memory_bytes })
+        let accounts = trial.accounts().cloned();
+        let (unkept, mut highest) = (accounts.as_ref().filter(|accounts| accounts.memory_peak().is_none()), None);
+        let run_s = tokio::select! {
+            time = trial.run() => time?.as_secs_f64(),
+            () = watch_memory(unkept, &mut highest) => unreachable!("it watches for ever"),
+        };
+        let memory_bytes = accounts.as_ref().and_then(Accounts::memory_peak).or(highest);
+        let startup_s = trial.startup.as_secs_f64();
+        Ok(Run { startup_s, run_s, figure: None, memory_bytes, memory_is_sampled: highest.is_some() })
     };
     let (run, output) = Trial::with(task, plan, timed).await?;
     let own = if task.client.is_some() { Ok(&*output) } else { wrapper::own_output(plan, &output) };
     let figure = own.and_then(|own| task.figure.as_ref().map(|pattern| pattern.read(own)).transpose());
     Ok(Run { figure: figure.map_err(|error| failure(error, &[("", &output)]))?, ..run })
+}
+
+/// For a kernel that keeps no peak.
+async fn watch_memory(accounts: Option<&Accounts>, highest: &mut Option<u64>) {
+    let Some(accounts) = accounts else { return std::future::pending().await };
+    loop {
+        *highest = accounts.memory_now().max(*highest);
+        tokio::time::sleep(POLL).await;
+    }
 }
 
 fn shell(task: &Task, script: &str) -> Job {

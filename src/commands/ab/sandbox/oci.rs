@@ -55,6 +55,7 @@ impl Site<'_> {
             ["pid", "ipc", "uts", "mount"].map(|kind| json!({"type": kind})).into_iter().chain(network).collect();
         let config = json!({
             "ociVersion": "1.0.2",
+            "hostname": fs::read_to_string("/proc/sys/kernel/hostname")?.trim(),
             "root": {"path": text(&self.root())?, "readonly": true},
             "process": {
                 "args": [text(&self.task.helper)?, HELPER_ARGUMENTS[0], HELPER_ARGUMENTS[1]],
