@@ -20,7 +20,7 @@ pub struct Allowance {
     checked: (Instant, Duration),
 }
 
-fn thread_cpu_time() -> Duration {
+pub fn thread_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 

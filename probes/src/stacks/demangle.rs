@@ -1,11 +1,19 @@
 //! C++ and Rust names as their authors wrote them.
 
 use std::fmt::{self, Write};
+use std::time::Duration;
 
-use cpp_demangle::{DemangleOptions, Symbol};
+use cpp_demangle::error::Error;
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+
+use super::allowance::thread_cpu_time;
 
 /// A short mangled name can stand for gigabytes.
 const MAX_BYTES: usize = 2048;
+/// Nesting that is quick to parse whatever the name.
+const SHALLOW: u32 = 32;
+const PROBE_STEP_BYTES: usize = 8;
+const PROBE_TIME: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 struct Bounded(String);
@@ -15,6 +23,21 @@ impl Write for Bounded {
         self.0.push_str(text);
         if self.0.len() > MAX_BYTES { Err(fmt::Error) } else { Ok(()) }
     }
+}
+
+/// The parser backtracks, so each level of nesting can double its time. A deep name is therefore tried at growing
+/// lengths, and given up before the doubling gets out of hand.
+fn parse_cpp(symbol: &[u8]) -> Option<Symbol<&[u8]>> {
+    match Symbol::new_with_options(symbol, &ParseOptions::default().recursion_limit(SHALLOW)) {
+        Err(Error::TooMuchRecursion) => {}
+        result => return result.ok(),
+    }
+    let deadline = thread_cpu_time() + PROBE_TIME;
+    let is_quick = |length| {
+        drop(Symbol::new(&symbol[..length]));
+        thread_cpu_time() < deadline
+    };
+    (0..symbol.len()).step_by(PROBE_STEP_BYTES).all(is_quick).then(|| Symbol::new(symbol).ok())?
 }
 
 /// Without parameters, hashes and symbol versions, so that two builds of a function have one name.
@@ -27,7 +50,7 @@ pub fn demangle(symbol: &[u8]) -> String {
     } else if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
         write!(name, "{rust:#}")
     } else if symbol.starts_with("_Z")
-        && let Ok(cpp) = Symbol::new(symbol)
+        && let Some(cpp) = parse_cpp(symbol.as_bytes())
     {
         cpp.structured_demangle(&mut name, &DemangleOptions::new().no_params().no_return_type())
     } else {
@@ -51,6 +74,16 @@ mod tests {
             ("f", "f"),
         ];
         symbols.iter().for_each(|(symbol, name)| assert_eq!(demangle(symbol.as_bytes()), *name));
+    }
+
+    #[test]
+    fn a_name_that_would_take_hours_to_parse_stays_as_it_is() {
+        for (start, piece) in [("_Z", "CI1"), ("_Z1fI", "DpDtL"), ("_Z1fI", "S_ICI1v")] {
+            for symbol in [6, 10, 14, 18, 22, 30].map(|count| start.to_owned() + &piece.repeat(count)) {
+                assert_eq!(demangle(symbol.as_bytes()), symbol);
+            }
+        }
+        assert_eq!(demangle(format!("_Z1f{}i", "P".repeat(50)).as_bytes()), "f");
     }
 
     #[test]

@@ -184,11 +184,17 @@ impl Library {
                 let is_same_file = self.binaries.get(&key).is_some_and(|known| Rc::ptr_eq(known, binary));
                 let elf = elf.filter(|elf| is_same_file || elf.build_id == binary.module.build_id)?;
                 let root = || reader.access.root();
-                self.reading(reader, 0, |allowance| Some(binary.look_up(&elf, &region.mapping.path, root, allowance)))
+                self.reading(reader, 0, |allowance| {
+                    binary.look_up(&elf, &region.mapping.path, root, allowance);
+                    Some(())
+                })
             });
         }
         for (reader, map) in std::mem::take(&mut self.perf_map_jobs).into_values() {
-            self.reading(&reader, 0, |allowance| Some(map.borrow_mut().look_up(&reader.access, allowance)));
+            self.reading(&reader, 0, |allowance| {
+                map.borrow_mut().look_up(&reader.access, allowance);
+                Some(())
+            });
         }
     }
 

@@ -45,15 +45,17 @@ fn attributes(event: Event, hz: u32) -> perf_event_attr {
         Event::BranchMisses => (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_BRANCH_MISSES),
         Event::CacheMisses => (perf::PERF_TYPE_HARDWARE, perf::PERF_COUNT_HW_CACHE_MISSES),
     };
-    let mut attributes = perf_event_attr::default();
-    attributes.size = size_of::<perf_event_attr>() as u32;
-    attributes.type_ = kind;
-    attributes.config = config.into();
-    attributes.sample_type = SAMPLE_TYPE;
-    attributes.sample_regs_user = Registers::PERF_MASK;
-    attributes.sample_stack_user = STACK_BYTES;
+    let mut attributes = perf_event_attr {
+        size: size_of::<perf_event_attr>() as u32,
+        type_: kind,
+        config: config.into(),
+        sample_type: SAMPLE_TYPE,
+        sample_regs_user: Registers::PERF_MASK,
+        sample_stack_user: STACK_BYTES,
+        clockid: libc::CLOCK_MONOTONIC,
+        ..Default::default()
+    };
     attributes.__bindgen_anon_1.sample_freq = hz.into();
-    attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes.set_freq(1);
     attributes.set_use_clockid(1);
     attributes.set_disabled(1);
