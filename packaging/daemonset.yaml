@@ -55,7 +55,8 @@ spec:
             seLinuxOptions: {type: spc_t}
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYSLOG, DAC_READ_SEARCH, SYS_PTRACE]
+              # SYS_ADMIN is only for nodes whose kernel.perf_event_paranoid is above 2, as on Debian and Ubuntu.
+              add: [BPF, PERFMON, SYSLOG, DAC_READ_SEARCH, SYS_PTRACE, SYS_ADMIN]
           volumeMounts:
             - {name: cgroups, mountPath: /sys/fs/cgroup, readOnly: true}
             - {name: tracing, mountPath: /sys/kernel/tracing, readOnly: true}

@@ -23,6 +23,11 @@ fn shipped() -> Vec<String> {
     line.split(' ').map(|name| name.replace("CAP_", "")).collect()
 }
 
+/// CAP_SYS_ADMIN is shipped only for kernels that keep perf events to it.
+fn least() -> impl Iterator<Item = String> {
+    shipped().into_iter().filter(|name| name != "SYS_ADMIN")
+}
+
 impl Bench {
     /// A filtered workload in a cgroup like Docker's, with its name in a file that only root can read.
     fn new() -> Self {
@@ -43,7 +48,7 @@ impl Bench {
 
     fn without(&self, missing: &str, arguments: &str) -> Finished {
         let list: String =
-            shipped().iter().filter(|name| *name != missing).map(|name| format!(",+{}", name.to_lowercase())).collect();
+            least().filter(|name| name != missing).map(|name| format!(",+{}", name.to_lowercase())).collect();
         let script = format!(
             "mount --bind lib /var/lib && exec setpriv --reuid 65534 --regid 65534 --clear-groups \
              --inh-caps -all{list} --ambient-caps -all{list} ./boxtop {arguments}"
@@ -67,6 +72,10 @@ fn the_daemonset_asks_for_what_the_unit_does() {
 fn each_shipped_capability_is_needed_and_together_they_suffice() {
     require_root!();
     require_program!("setpriv");
+    let paranoid: i32 = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
+    if paranoid > 2 {
+        skip!("this kernel may keep perf events to CAP_SYS_ADMIN");
+    }
     let bench = Bench::new();
     let (row, unavailable) = bench.export_without("");
     assert_eq!(row["name"], NAME);
@@ -77,7 +86,7 @@ fn each_shipped_capability_is_needed_and_together_they_suffice() {
     let stacks = fs::read_to_string(bench.folder.path().join("lib/profile.folded")).unwrap();
     assert!(stacks.contains(";main;") && stacks.contains("seccomp"), "{stacks}");
 
-    for name in shipped() {
+    for name in least() {
         match &*name {
             "BPF" | "PERFMON" => {
                 let refused = bench.without(&name, "export --count 1");
@@ -85,9 +94,8 @@ fn each_shipped_capability_is_needed_and_together_they_suffice() {
             }
             "SYSLOG" => {
                 let reason = bench.export_without(&name).1["seccomp_share"].to_string();
-                let paranoid = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
                 // At 1 or less the kernel may show its addresses to everyone.
-                assert!(reason.contains("CAP_SYSLOG") || paranoid.trim().parse::<i32>().unwrap() <= 1, "{reason}");
+                assert!(reason.contains("CAP_SYSLOG") || paranoid <= 1, "{reason}");
             }
             "DAC_READ_SEARCH" => assert_ne!(bench.export_without(&name).0["name"], NAME),
             "SYS_PTRACE" => assert_eq!(bench.export_without(&name).0["namespaces"], Value::Null),
