@@ -136,7 +136,7 @@ pub fn jobs() -> Vec<Job> {
     sandbox.identity.sandbox = Some("gvisor-systrap".to_owned());
     let exit = |code, per_s, ns: f64| {
         let reason = ExitReason { isa: Isa::Vmx, code };
-        [(Key::VmExits(reason), per_s), (Key::VmExitNs(reason), per_s * ns)]
+        [(Key::VmExits(reason), per_s), (Key::VmExitsTimed(reason), per_s), (Key::VmExitNs(reason), per_s * ns)]
     };
     let fsync = Blocker { wait: Wait::Storage, syscall: Some(call("fdatasync")) };
     let mut jobs = vec![

@@ -182,12 +182,12 @@ pub fn vm_exits(workload: &Workload, width: usize) -> Vec<Line<'static>> {
     let time = |row: &boxtop_model::vm_exit::ExitRow| row.exits as f64 * row.mean_ns.value().unwrap_or(0.0);
     let all: f64 = rows.iter().filter(|row| !row.reason.is_halt()).map(time).sum();
     for row in &rows {
-        let share = (!row.reason.is_halt()).then(|| time(row) / all.max(1.0));
+        let share = row.mean_ns.value().filter(|_| !row.reason.is_halt()).map(|_| time(row) / all.max(1.0));
         let figures = [
             text::figure(Unit::PerSecond, &row.per_s),
             count(row.exits as f64).into(),
-            Unit::Nanoseconds.show(&row.mean_ns).into(),
-            share.map_or(muted("idle"), |share| percent(share).into()),
+            text::figure(Unit::Nanoseconds, &row.mean_ns),
+            share.map_or(muted(if row.reason.is_halt() { "idle" } else { "-" }), |share| percent(share).into()),
         ];
         let meter = bars::meter(share.unwrap_or(0.0), width.saturating_sub(65).min(METER_WIDTH), theme::CAUTION);
         page.lines.push(cells(row.reason.name().to_string(), figures) + gap(1) + meter);
