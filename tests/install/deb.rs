@@ -15,6 +15,7 @@ const INSTALL: &str = r#"
     mount -t tmpfs tmpfs /run
     dpkg --no-triggers --path-include='*' --install boxtop_*.deb >&2
     test -L /etc/systemd/system/multi-user.target.wants/boxtop.service
+    id boxtop >&2
     systemd-analyze verify boxtop.service 2>&1 | grep boxtop >&2 && exit 1
     man boxtop-serve | grep -q -e --alertmanager
     bash -c '. /usr/share/bash-completion/completions/boxtop
