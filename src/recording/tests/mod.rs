@@ -1,6 +1,7 @@
 mod any;
 mod failures;
 mod incident;
+mod kept;
 mod limits;
 mod round_trip;
 mod times;
