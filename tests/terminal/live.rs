@@ -94,6 +94,7 @@ fn while_suspended_nothing_is_attached_and_the_shell_has_its_terminal() {
     let mut shell = CommandBuilder::from_argv(["bash", "--norc", "--noprofile", "-i"].map(Into::into).into());
     shell.env("BOXTOP", boxtop_path());
     shell.env("HISTFILE", "");
+    shell.env("PS1", "status $?>");
     let mut pty = Pty::spawn(shell, 120, 36);
     pty.press("\"$BOXTOP\" --interval 250ms\r");
     pty.wait_for("q quit");
@@ -114,7 +115,7 @@ fn while_suspended_nothing_is_attached_and_the_shell_has_its_terminal() {
     pty.wait_until("new figures", |screen| Pty::clock(screen) != resumed);
     assert!(links() > 0);
     pty.press("q");
-    pty.wait_until("the shell", |screen| !screen.contains("q quit"));
+    pty.wait_until("the prompt", |screen| screen.trim_end().ends_with("status 0>"));
     pty.press("exit\r");
     pty.ends_cleanly();
 }
