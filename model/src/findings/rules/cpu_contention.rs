@@ -25,7 +25,8 @@ pub static RULE: Rule = Rule {
 };
 
 const HAND_OFF_NS: f64 = 200e3;
-const SPARE_CORES: f64 = 0.2;
+/// Beside neighbours that really want the CPUs, none is idle at all.
+const SPARE_CORES: f64 = 0.04;
 /// An idle server's timers take less than this, and nobody waits for them.
 const TICKING_CORES: f64 = 0.005;
 const STARVED_NS: f64 = 20e6;
