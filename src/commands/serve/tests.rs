@@ -21,7 +21,10 @@ fn state(max_workloads: usize) -> State {
     State::new(interval, interval * 10, max_workloads, Receivers::start(&ReceiverArgs::default(), interval).unwrap())
 }
 
-fn second(rows: &[(u32, &str, &[(Key, u64)])]) -> Sample {
+/// A part's id, its workload's name and its usage.
+type Row<'a> = (u32, &'a str, &'a [(Key, u64)]);
+
+fn second(rows: &[Row]) -> Sample {
     let mut sample = Sample { span_ns: SECOND, ..Sample::default() };
     for (id, name, usage) in rows {
         let identity = Identity { key: name.to_string(), name: name.to_string(), ..Identity::default() };
