@@ -12,10 +12,7 @@ pub enum Scope {
 }
 
 pub fn attributes(kind: u32, config: u64) -> perf_event_attr {
-    let mut attributes = perf_event_attr::default();
-    attributes.type_ = kind;
-    attributes.config = config;
-    attributes
+    perf_event_attr { type_: kind, config, ..Default::default() }
 }
 
 pub fn open(mut attributes: perf_event_attr, scope: Scope, leader: Option<BorrowedFd>) -> io::Result<OwnedFd> {

@@ -25,7 +25,6 @@ pub fn split<T: Plain>(bytes: &[u8]) -> Option<(T, &[u8])> {
     Some((unsafe { front.as_ptr().cast::<T>().read_unaligned() }, rest))
 }
 
-#[expect(clippy::large_enum_variant, reason = "one lives at a time, on the stack")]
 pub enum Record {
     /// A fork, an exec, a move to another cgroup or an exit.
     Thread(types::thread_record),

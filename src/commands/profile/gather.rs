@@ -85,6 +85,8 @@ impl Gathered {
                 break;
             }
         }
+        // Detaching waits on the kernel, and the profile need not.
+        tokio::task::spawn_blocking(move || drop(live));
         Ok(gathered)
     }
 

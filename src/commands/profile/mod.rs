@@ -71,7 +71,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     }
     let span = &side.workload.span;
     if args.source.from.is_none() {
-        output::note(format_args!("boxtop itself used {} of a core", percent(span.agent_cores())));
+        let (cores, delay_ms) =
+            (percent(span.agent_cores()), span.end.duration_until(jiff::Timestamp::now()).as_millis());
+        output::note(format_args!("boxtop itself used {cores} of a core; written {delay_ms} ms after the last sample"));
     }
     for (reason, count) in span.totals.dropped.iter().filter(|(reason, _)| reason.starts_with("stacks")) {
         output::note(format_args!("{count} samples of the whole host were dropped ({reason})"));
