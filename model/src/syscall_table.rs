@@ -38,6 +38,10 @@ impl SyscallRow {
 impl Workload {
     /// Every syscall that was traced or sampled, most frequent first.
     pub fn syscalls(&self) -> Vec<SyscallRow> {
+        self.syscalls_where(|_| true)
+    }
+
+    pub fn syscalls_where(&self, wanted: impl Fn(Syscall) -> bool) -> Vec<SyscallRow> {
         let windows = Extrapolation::of(&self.usage);
         let syscall_of = |(key, _)| match key {
             // A call may end in a later interval than it began.
@@ -47,7 +51,11 @@ impl Workload {
             _ => None,
         };
         let seen: BTreeSet<_> = self.usage.iter().filter_map(syscall_of).collect();
-        let mut rows: Vec<_> = seen.into_iter().map(|syscall| self.syscall_row(syscall, &windows)).collect();
+        let mut rows: Vec<_> = seen
+            .into_iter()
+            .filter(|syscall| wanted(*syscall))
+            .map(|syscall| self.syscall_row(syscall, &windows))
+            .collect();
         rows.sort_by(|a, b| b.per_s.value().unwrap_or(0.0).total_cmp(&a.per_s.value().unwrap_or(0.0)));
         rows
     }

@@ -8,6 +8,7 @@ mod cgroups;
 mod collector;
 mod counters;
 mod cpus;
+mod descriptors;
 mod governor;
 mod hooks;
 mod host;

@@ -111,8 +111,7 @@ pub fn syscall_rows(sides: &[Side]) -> Vec<Row> {
 impl Workload {
     /// Calls a second of the syscalls with these names, through any ABI.
     pub fn rate_of_calls(&self, names: &[impl AsRef<str>]) -> Figure {
-        let mut rows = self.syscalls();
-        rows.retain(|row| names.iter().any(|name| name.as_ref() == row.syscall.name()));
+        let rows = self.syscalls_where(|syscall| names.iter().any(|name| name.as_ref() == syscall.name()));
         match rows.iter().find(|row| row.per_s.value().is_some()).or(rows.first()) {
             None => self.rate_among_calls(0),
             Some(row) if row.per_s.value().is_none() => row.per_s.clone(),

@@ -24,7 +24,7 @@ use crate::records::Record;
 use crate::scans::Scans;
 use crate::stack_feed::StackFeed;
 use crate::tasks::Tasks;
-use crate::{Options, calibration, cpus, read_host};
+use crate::{Options, calibration, cpus, descriptors, read_host};
 
 /// The part of the budget that the timer may take before its rate is lowered.
 const TIMER_SHARE: f64 = 0.5;
@@ -34,6 +34,7 @@ const NICENESS: i32 = -10;
 
 pub fn with_agent(options: &Options, inbox: Inbox, run: impl FnOnce(Agent) -> Result<()>) -> Result<()> {
     let online = cpus::online()?;
+    descriptors::make_room();
     let mounts = Mounts::find();
     let counters = Counters::choose(&options.counters, *online.first().context("no CPU is online")?)?;
     let mut storage = MaybeUninit::uninit();

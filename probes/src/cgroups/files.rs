@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use rustc_hash::FxHashMap;
-use rustix::process::{Resource, getrlimit};
 
 use super::accounts::{kills, refaults};
 use super::{Cgroup, Cgroups};
+use crate::descriptors;
 
 /// Slots for which an unused descriptor is kept, or a file believed absent.
 const SLOTS_KEPT: u64 = 3;
@@ -25,7 +25,7 @@ pub struct Files {
 
 impl Default for Files {
     fn default() -> Self {
-        let room = getrlimit(Resource::Nofile).current.map_or(MOST_KEPT, |limit| MOST_KEPT.min(limit / 2)) as usize;
+        let room = MOST_KEPT.min(descriptors::spare() / 2) as usize;
         Self { kept: FxHashMap::default(), room, buffer: vec![0; 8192], slot: 1, host_counts: OnceCell::new() }
     }
 }

@@ -1,5 +1,6 @@
 use super::FLOOR;
 use super::emulation::is_emulated;
+use crate::Activity;
 use crate::compare::Side;
 use crate::findings::Rule;
 use crate::findings::case::{Case, Claim, list};
@@ -40,6 +41,12 @@ fn claim(case: &Case) -> Claim {
     let Some((side, baseline)) = case.sides() else { return Claim::unchecked("it needs a baseline: --vs") };
     if is_emulated(&side.workload) {
         return Claim::Nothing;
+    }
+    let runs_mostly_gvisor = |side: &Side| {
+        side.workload.identity.is_gvisor() && side.workload.activity_share(Activity::OwnCode).value() < Some(0.5)
+    };
+    if runs_mostly_gvisor(side) || runs_mostly_gvisor(baseline) {
+        return Claim::unchecked("one side runs more of gVisor's code than of its own");
     }
     if hot(side).next().and(hot(baseline).next()).is_none() {
         return Claim::unchecked("one side spends too little time in files with a build id");
