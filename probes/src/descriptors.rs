@@ -16,11 +16,11 @@ fn needed() -> u64 {
 
 /// The usual soft limit of 1,024 is too low for a machine with many CPUs.
 pub fn make_room() {
-    let (limit, wanted) = (getrlimit(Resource::Nofile), needed() + COMFORTABLE_SPARE);
-    if limit.current.is_some_and(|current| current < wanted) {
+    let (held, wanted) = (getrlimit(Resource::Nofile), needed() + COMFORTABLE_SPARE);
+    if held.current.is_some_and(|current| current < wanted) {
         // If this fails, whatever then runs out of descriptors says so.
         let _ =
-            setrlimit(Resource::Nofile, Rlimit { current: Some(limit.maximum.unwrap_or(wanted).min(wanted)), ..limit });
+            setrlimit(Resource::Nofile, Rlimit { current: Some(held.maximum.unwrap_or(wanted).min(wanted)), ..held });
     }
 }
 

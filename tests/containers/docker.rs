@@ -1,7 +1,7 @@
 use boxtop_lab::*;
 
 use crate::engine::{Engine, IMAGE};
-use crate::{has_outside, row, summary, total, unique, until_now, watch};
+use crate::{has_outside, row, summary, total, unique, watch};
 
 const BUSY: &str = "exec load spin";
 
@@ -43,7 +43,7 @@ fn a_short_life_keeps_its_name_and_a_reused_name_finds_the_new_one() {
     let mut export = Export::start("");
     let own =
         run(docker.run(&format!("--rm --name {name}")).args(["load", "spin", "--seconds", "0.5"])).success().json();
-    let reports = until_now(&mut export);
+    let reports = export.catch_up();
     let (counted, own) = (total(&reports, "cpu_cores", |row| row["name"] == *name), own["cpu_s"].as_f64().unwrap());
     assert!(counted >= own && counted < own + 0.3, "counted {counted} s of {own} s");
 

@@ -21,18 +21,6 @@ fn row(export: &mut Export, what: &str, wanted: impl Fn(&Value) -> bool) -> Valu
     export.find(what, |report| report.rows().iter().find(|row| wanted(row)).cloned())
 }
 
-/// Every unread report, up to one that began after this call, however far the output lags.
-fn until_now(export: &mut Export) -> Vec<Report> {
-    let now = jiff::Timestamp::now();
-    let mut reports = Vec::new();
-    export.find("the present", |report| {
-        reports.push(report.clone());
-        let end: jiff::Timestamp = report["time"].as_str().unwrap().parse().unwrap();
-        (end.duration_since(now).as_secs_f64() > report.seconds()).then_some(())
-    });
-    reports
-}
-
 /// Its kind, runtime, name and group.
 fn summary(row: &Value) -> String {
     ["kind", "runtime", "name", "group"].map(|field| row[field].as_str().unwrap_or("-")).join(" ")

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use boxtop_lab::*;
 
-use crate::{outside, row, summary, total, unique, until_now, watch};
+use crate::{outside, row, summary, total, unique, watch};
 
 fn long_id(digit: char) -> String {
     format!("{:08x}{}", std::process::id(), digit.to_string().repeat(56))
@@ -25,7 +25,7 @@ fn children_fold_into_their_container_and_its_monitor_stays_apart() {
     let _init = inside[0].spawn(load("sleep"));
     let mut export = watch();
     let (own, monitor) = (burn(&inside[0]) + burn(&inside[1]), burn(&conmon));
-    let reports = until_now(&mut export);
+    let reports = export.catch_up();
     let is_it = |row: &Value| row["id"] == *id;
     for (metric, expected) in [("cpu_cores", own), ("outside_cpu_cores", monitor)] {
         let counted = total(&reports, metric, is_it);
@@ -74,7 +74,7 @@ fn a_cgroup_made_again_is_another_workload() {
         let ended = slice.child(&unit).spawn(load(&format!("spin --seconds {seconds}"))).finish();
         ended.success().json()["cpu_s"].as_f64().unwrap()
     });
-    let reports = until_now(&mut export);
+    let reports = export.catch_up();
     let rows = reports.iter().flat_map(Report::rows).filter(|row| row["name"] == *unit);
     let keys: std::collections::BTreeSet<_> = rows.map(|row| row["key"].as_str().unwrap()).collect();
     let counted: Vec<_> = keys.iter().map(|key| total(&reports, "cpu_cores", |row| row["key"] == *key)).collect();

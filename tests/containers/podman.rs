@@ -1,7 +1,7 @@
 use boxtop_lab::*;
 
 use crate::engine::{Engine, IMAGE};
-use crate::{has_outside, outside, row, summary, total, unique, until_now, watch};
+use crate::{has_outside, outside, row, summary, total, unique, watch};
 
 #[test]
 fn conmons_time_is_shown_with_its_container_and_kept_apart() {
@@ -34,7 +34,7 @@ fn a_network_helper_and_its_traffic_go_to_the_container() {
 
     // slirp4netns answers for its gateway itself.
     podman.ask(&format!("exec {name} ping -q -A -c 200 -s 1000 10.0.2.2"));
-    let reports = until_now(&mut export);
+    let reports = export.catch_up();
     for metric in ["network_sent_bytes_per_s", "network_received_bytes_per_s"] {
         let bytes = total(&reports, metric, |row| row["name"] == *name);
         assert!((208_399.0..220_000.0).contains(&bytes), "200 frames of 1,042 bytes gave {bytes} for {metric}");

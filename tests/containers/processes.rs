@@ -1,6 +1,6 @@
 use boxtop_lab::*;
 
-use crate::{row, total, until_now, watch};
+use crate::{row, total, watch};
 
 #[test]
 fn a_busy_process_in_a_login_session_gets_a_row() {
@@ -37,7 +37,7 @@ fn the_rows_add_up_to_the_machine() {
     let _process = cgroup.spawn(load("getppid"));
     let mut export = Export::start("");
     let (began, before) = (std::time::Instant::now(), busy_seconds());
-    let reports: Vec<_> = (0..2).flat_map(|_| until_now(&mut export)).collect();
+    let reports: Vec<_> = (0..2).flat_map(|_| export.catch_up()).collect();
     let machine = (busy_seconds() - before) / began.elapsed().as_secs_f64();
     let in_rows = total(&reports, "cpu_cores", |_| true) + total(&reports, "outside_cpu_cores", |_| true);
     let rows = in_rows / reports.iter().map(Report::seconds).sum::<f64>();

@@ -2,7 +2,7 @@ use std::process::Command;
 
 use boxtop_lab::*;
 
-use crate::{outside, row, summary, unique, until_now, watch};
+use crate::{outside, row, summary, unique, watch};
 
 #[test]
 fn a_bare_runc_container_goes_by_its_id() {
@@ -73,7 +73,7 @@ fn bubblewrap_has_a_row_without_a_cgroup_of_its_own() {
     });
     assert_eq!((summary(&seen), &seen["sandbox"]), ("sandbox bubblewrap bwrap/load -".into(), &json!("bubblewrap")));
     assert!(seen["namespaces"].as_array().unwrap().contains(&json!("pid")), "{seen}");
-    let report = until_now(&mut export).pop().unwrap();
+    let report = export.catch_up().pop().unwrap();
     let rest = report.rows().iter().find(|row| row["cgroup"] == session.path() && row["pid"].is_null());
     assert_eq!(rest.unwrap()["metrics"]["cpu_cores"], 0.0);
 }

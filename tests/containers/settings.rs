@@ -2,7 +2,7 @@ use std::process::Command;
 
 use boxtop_lab::*;
 
-use crate::{row, total, until_now, watch};
+use crate::{row, total, watch};
 
 #[test]
 fn compare_shows_where_limits_and_isolation_differ() {
@@ -45,6 +45,6 @@ fn a_shared_networks_traffic_and_drops_count_once() {
     let counters = std::fs::read_to_string(format!("/proc/{target}/net/dev")).unwrap();
     let drops = |line: &str| [4, 12].map(|column| line.split_whitespace().nth(column).unwrap().parse::<f64>().unwrap());
     let dropped: f64 = counters.lines().skip(2).flat_map(drops).sum();
-    let counted = total(&until_now(&mut export), "network_drops_per_s", in_pod);
+    let counted = total(&export.catch_up(), "network_drops_per_s", in_pod);
     assert!(dropped >= 50.0 && (counted - dropped).abs() < 0.5, "counted {counted} of {dropped}");
 }

@@ -35,7 +35,7 @@ fn a_quota_that_a_neighbour_hides_is_foretold() {
 
 #[test]
 fn taking_turns_with_a_client_is_contention_only_with_nowhere_else_to_run() {
-    let mut scene = busy(0.5).queued_behind(NEIGHBOUR, 0.3).with(Key::Waits, 100_000);
+    let mut scene = busy(0.5).queued_behind(NEIGHBOUR, 0.31).with(Key::Waits, 100_000);
     scene.idle_cores = 3.0;
     assert_eq!(scene.costs(None), []);
     scene.settings.limits.allowed_cpus = Some(1);
