@@ -55,6 +55,7 @@ fn measuring_follows_a_cpu_that_comes_goes_and_returns() {
     // Too quick for the list of online CPUs to show it, but its perf events are dead all the same.
     set_online(false);
     set_online(true);
-    export.catch_up();
+    // That is noticed after three periods of a timer that may be slow here.
+    (0..3).for_each(|_| drop(export.catch_up()));
     assert_measured_on(1, 2, &mut export);
 }

@@ -65,7 +65,7 @@ impl<'a> Agent<'a> {
             eager: options.scan_share > Options::default().scan_share,
             slot_began: Instant::now(),
         };
-        agent.follow_host(|_| false)?;
+        agent.follow_host(&[], Duration::ZERO)?;
         agent.scan(Depth { full: true, filters: true, all_stacks: false })?;
         {
             let Collector { attribution, tasks, stacks, .. } = &mut *agent.parts.collector.borrow_mut();
@@ -199,8 +199,7 @@ impl<'a> Agent<'a> {
             Sample { end, span_ns: span.as_nanos() as u64, host: self.host.clone(), totals, roster, usage, stacks }
         };
 
-        let expects_ticks = span > self.parts.sampler.period() * 3;
-        self.follow_host(|cpu| expects_ticks && bill.ticks.get(cpu as usize) == Some(&0))?;
+        self.follow_host(&bill.ticks, span)?;
         self.parts.tracer.observe(span, bill.hooks, bill.fixed);
         self.parts.tracer.has_guests = self.parts.collector.borrow().tasks.crews.values().any(|crew| crew.is_vcpu);
         self.parts.tracer.begin_slot(self.slot);
@@ -208,10 +207,10 @@ impl<'a> Agent<'a> {
     }
 
     /// CPUs come and go, KVM gets loaded and the clocksource changes.
-    fn follow_host(&mut self, is_silent: impl Fn(u32) -> bool) -> Result<()> {
+    fn follow_host(&mut self, ticks: &[u64], span: Duration) -> Result<()> {
         let Parts { bpf, collector, sampler, tracer, .. } = &mut self.parts;
         let mut host = Host { clocksource: host::clocksource(), ..Host::clone(&self.host) };
-        if sampler.follow_cpus(bpf, is_silent)? || host::spectre_v2_changed(&host) {
+        if sampler.follow_cpus(bpf, ticks, span)? || host::spectre_v2_changed(&host) {
             tracer.cpus = sampler.cpus();
             host::read_cpus(&mut host, &tracer.cpus);
             collector.borrow_mut().efficiency_cores = cpus::efficiency_cores(&tracer.cpus);

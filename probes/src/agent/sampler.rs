@@ -14,7 +14,8 @@ use crate::perf::{self, Scope};
 pub struct Sampler {
     pub hz: u32,
     counters: Counters,
-    timers: BTreeMap<u32, OwnedFd>,
+    /// Each with the time since it was last heard from.
+    timers: BTreeMap<u32, (OwnedFd, Duration)>,
 }
 
 impl Sampler {
@@ -34,12 +35,17 @@ impl Sampler {
         self.counters.open_on(cpu, bpf).with_context(|| format!("cannot open the counters of CPU {cpu}"))
     }
 
-    /// A CPU that goes offline loses its events for good, and may be back before we look: `is_silent` tells.
+    /// A CPU that goes offline loses its events for good, and may be back before we look: its timer's silence tells.
+    /// `ticks` are those of the last `span`, by CPU.
     /// Returns whether anything changed.
-    pub fn follow_cpus(&mut self, bpf: &Bpf, is_silent: impl Fn(u32) -> bool) -> Result<bool> {
+    pub fn follow_cpus(&mut self, bpf: &Bpf, ticks: &[u64], span: Duration) -> Result<bool> {
         let online = cpus::online()?;
         let before = self.timers.len();
-        self.timers.retain(|cpu, _| online.contains(cpu) && !is_silent(*cpu));
+        let longest_silence = self.period() * 3;
+        self.timers.retain(|cpu, (_, silence)| {
+            *silence = if ticks.get(*cpu as usize) == Some(&0) { *silence + span } else { Duration::ZERO };
+            online.contains(cpu) && *silence <= longest_silence
+        });
         let changed = self.timers.len() != before || before != online.len();
         for cpu in online {
             if self.timers.contains_key(&cpu) {
@@ -50,7 +56,7 @@ impl Sampler {
                     .with_context(|| format!("cannot start the timer of CPU {cpu}"))
             });
             match opened {
-                Ok(timer) => drop(self.timers.insert(cpu, timer)),
+                Ok(timer) => drop(self.timers.insert(cpu, (timer, Duration::ZERO))),
                 Err(error)
                     if error.downcast_ref::<std::io::Error>().and_then(|error| error.raw_os_error())
                         == Some(libc::ENODEV) => {}

@@ -54,6 +54,10 @@ impl Attribution {
                 || owner == Owner::Process(sandbox.root)
                 || !sandbox.has_row && (sandbox.home == place.home || role == Role::Vcpu);
             if is_its && role != Role::Gofer && !role.is_outside() {
+                // It may have earned its row by being busy in the cgroup that it was started from.
+                if owner == Owner::Process(sandbox.root) && sandbox.home == place.home {
+                    self.rows.get_mut(&owner).expect("it has a part").place = place.clone();
+                }
                 self.adopt(tasks, owner, sandbox);
             }
         }
