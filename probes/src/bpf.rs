@@ -1,12 +1,13 @@
 //! Loads the BPF programs, and says why not where it cannot.
 
 use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
-use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel};
+use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, libbpf_sys};
 use rustix::thread::CapabilitySet as Capability;
 
 #[allow(clippy::all, reason = "generated")]
@@ -78,6 +79,18 @@ impl<'a> Bpf<'a> {
     pub fn cpu_states(&self) -> Result<Vec<types::cpu_state>> {
         let states = self.maps().cpu_states.lookup_percpu(&0u32.to_ne_bytes(), MapFlags::ANY)?.unwrap_or_default();
         Ok(states.iter().filter_map(|bytes| Some(crate::records::split::<types::cpu_state>(bytes)?.0)).collect())
+    }
+
+    /// Syscalls that the kernel kept from the hooks: it skips a program while a preempted task is still inside it.
+    pub fn missed_events(&self) -> u64 {
+        let misses = |program: BorrowedFd| {
+            let mut info = libbpf_sys::bpf_prog_info::default();
+            let mut length = size_of_val(&info) as u32;
+            // SAFETY: the kernel writes at most `length` bytes, and none if it fails.
+            unsafe { libbpf_sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut length) };
+            info.recursion_misses
+        };
+        misses(self.programs().boxtop_enter.as_fd()) + misses(self.programs().boxtop_leave.as_fd())
     }
 
     pub fn attach_lifecycle(&self) -> Result<Vec<Link>> {

@@ -38,9 +38,15 @@ fn denied_calls_are_counted_though_they_never_enter() {
             report.syscall(cgroup.path(), name).and_then(|call| call.pointer(pointer)?.as_f64()).unwrap_or(0.0)
         })
     };
-    assert_eq!(calls(&reports, denied.path(), "getppid"), 2003);
-    assert_eq!([field(&denied, "getppid", "/denied"), field(&denied, "getppid", "/errors/EPERM")], [2003.0; 2]);
-    assert_eq!([field(&failing, "fchdir", "/denied"), field(&failing, "fchdir", "/errors/EBADF")], [0.0, 500.0]);
+    assert_counted(calls(&reports, denied.path(), "getppid"), 2003, &reports);
+    for (cgroup, name, pointer, expected) in [
+        (&denied, "getppid", "/denied", 2003),
+        (&denied, "getppid", "/errors/EPERM", 2003),
+        (&failing, "fchdir", "/denied", 0),
+        (&failing, "fchdir", "/errors/EBADF", 500),
+    ] {
+        assert_counted(field(cgroup, name, pointer) as u64, expected, &reports);
+    }
 }
 
 #[test]

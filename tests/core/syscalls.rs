@@ -27,11 +27,13 @@ fn every_call_is_counted_in_its_own_cgroup() {
 
     // The cgroups are gone by now.
     let reports = export.catch_up();
-    assert_eq!(paths.each_ref().map(|path| calls(&reports, path, "getppid")), [30011, 0, 4 * 5003]);
-    assert_eq!(calls(&reports, &paths[1], "fchdir"), 7001);
-    assert_eq!(errors(&reports, &paths[1], "fchdir", "EBADF"), 7001.0);
+    assert_counted(calls(&reports, &paths[0], "getppid"), 30011, &reports);
+    assert_counted(calls(&reports, &paths[2], "getppid"), 4 * 5003, &reports);
+    assert_counted(calls(&reports, &paths[1], "fchdir"), 7001, &reports);
+    assert_counted(errors(&reports, &paths[1], "fchdir", "EBADF") as u64, 7001, &reports);
+    assert_eq!(calls(&reports, &paths[1], "getppid"), 0);
     assert_eq!(total(&reports, |report| report.amount(&paths[1], "seccomp_denied_per_s")), 0.0);
-    for row in reports.iter().flat_map(|report| report.by_cgroup(&paths[0])) {
+    for row in reports.iter().filter(|report| report.missed() == 0).flat_map(|report| report.by_cgroup(&paths[0])) {
         assert_eq!(row["syscall_coverage"], 1.0);
         assert_eq!(row["estimated"]["syscalls_per_s"], Value::Null);
     }
@@ -48,7 +50,8 @@ fn calls_through_the_32_bit_abi_get_their_own_names() {
     cgroup.spawn(load("int80 --count 1009")).finish().success();
     let reports = export.catch_up();
     // The same number is semget in the 64-bit table.
-    assert_eq!([calls(&reports, cgroup.path(), "getppid"), calls(&reports, cgroup.path(), "semget")], [1009, 0]);
+    assert_eq!(calls(&reports, cgroup.path(), "semget"), 0);
+    assert_counted(calls(&reports, cgroup.path(), "getppid"), 1009, &reports);
     assert!(
         reports.iter().flat_map(|report| report.syscall(cgroup.path(), "getppid")).all(|call| call["compat"] == true)
     );

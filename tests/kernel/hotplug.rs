@@ -23,7 +23,8 @@ fn assert_measured_on(cpu: u32, cpus: u32, export: &mut Export) {
     pinned(&format!("fail --count {CALLS}")).finish().success();
     pinned(&format!("touch --count 1 --pages {PAGES}")).finish().success();
     let reports = export.catch_up();
-    assert_eq!(reports.iter().map(|report| report.calls(cgroup.path(), "fchdir")).sum::<u64>(), CALLS);
+    let calls: u64 = reports.iter().map(|report| report.calls(cgroup.path(), "fchdir")).sum();
+    assert_counted(calls, CALLS, &reports);
     let faults: f64 = reports.iter().map(|report| report.amount(cgroup.path(), "counter_page_faults_per_s")).sum();
     assert!((PAGES..PAGES + 1000).contains(&(faults as u64)), "{faults} faults on CPU {cpu}");
 

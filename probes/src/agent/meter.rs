@@ -14,11 +14,12 @@ use crate::cpus::Times;
 const DROPS: [(drop_reason, &str); drop_reason::DROP_REASONS.0 as usize] = [
     (drop_reason::DROP_SAMPLES, "timer_samples"),
     (drop_reason::DROP_LIFECYCLE, LOST_LIFECYCLE),
-    (drop_reason::DROP_EVENTS, "traced_events"),
+    (drop_reason::DROP_EVENTS, LOST_EVENTS),
     (drop_reason::DROP_TIMINGS, "timings"),
     (drop_reason::DROP_PROCESS_OF_EVENT, "process_of_event"),
 ];
 
+pub const LOST_EVENTS: &str = "traced_events";
 pub const LOST_LIFECYCLE: &str = "lifecycle_events";
 
 /// Running totals at one moment.
@@ -26,6 +27,7 @@ pub struct Reading {
     cpus: Vec<cpu_state>,
     machine: Times,
     agent: Duration,
+    missed_events: u64,
 }
 
 /// The difference between two readings.
@@ -41,7 +43,7 @@ pub struct Bill {
 impl Reading {
     pub fn take(bpf: &Bpf) -> Result<Self> {
         let agent = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))?;
-        Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent })
+        Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent, missed_events: bpf.missed_events() })
     }
 
     /// `budgeted` is the part of the timer's cost that counts against the budget: a faster timer was asked for.
@@ -56,6 +58,9 @@ impl Reading {
             ..Totals::default()
         };
         let mut bill = Bill { totals, hooks: Duration::ZERO, fixed: Duration::ZERO, ticks: Vec::new() };
+        if let missed @ 1.. = self.missed_events.saturating_sub(earlier.missed_events) {
+            bill.totals.dropped.insert(LOST_EVENTS.to_owned(), missed);
+        }
         for (now, then) in self.cpus.iter().zip(&earlier.cpus) {
             let hooks = Duration::from_nanos(now.spent_ns.saturating_sub(then.spent_ns));
             let timer = costs.sample.mul_f64(now.samples.saturating_sub(then.samples) as f64);

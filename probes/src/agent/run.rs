@@ -11,7 +11,7 @@ use boxtop_model::{Control, Host, Sample, Source};
 use libbpf_rs::RingBuffer;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use super::meter::{LOST_LIFECYCLE, Reading};
+use super::meter::{LOST_EVENTS, LOST_LIFECYCLE, Reading};
 use super::sampler::Sampler;
 use super::tracer::Tracer;
 use super::{Inbox, now_ns};
@@ -168,13 +168,14 @@ impl<'a> Agent<'a> {
     }
 
     fn end_slot(&mut self) -> Result<Sample> {
-        let traced = self.parts.tracer.end_slot();
+        let mut traced = self.parts.tracer.end_slot();
         let span = std::mem::replace(&mut self.slot_began, Instant::now()).elapsed();
         let end = std::time::SystemTime::now().try_into()?;
         let earlier = std::mem::replace(&mut self.reading, Reading::take(self.parts.bpf)?);
         let budgeted = (f64::from(Options::default().sample_hz) / f64::from(self.parts.sampler.hz)).min(1.0);
         let bill = self.reading.since(&earlier, self.parts.costs, budgeted);
         let mut totals = bill.totals;
+        traced.throughout &= !totals.dropped.contains_key(LOST_EVENTS);
         totals.traced_ns =
             if traced.throughout { span } else { traced.time.min(span.mul_f64(0.999)) }.as_nanos() as u64;
 

@@ -100,6 +100,11 @@ impl Report {
         end - Duration::from_secs_f64(self.seconds())
     }
 
+    /// Events that it says it did not count.
+    pub fn missed(&self) -> u64 {
+        self["self"]["dropped"]["traced_events"].as_u64().unwrap_or(0)
+    }
+
     pub fn rows(&self) -> &[Value] {
         self["workloads"].as_array().expect("workloads")
     }
@@ -139,4 +144,11 @@ impl Deref for Report {
     fn deref(&self) -> &Value {
         &self.0
     }
+}
+
+/// Exactly, except on a kernel that can preempt a hook: there, whatever is short must have been counted as dropped.
+#[track_caller]
+pub fn assert_counted(found: u64, expected: u64, reports: &[Report]) {
+    let missed: u64 = reports.iter().map(Report::missed).sum();
+    assert!(found.abs_diff(expected) <= missed, "counted {found} of {expected}, with {missed} events dropped");
 }

@@ -13,7 +13,7 @@ mod skip;
 mod wait;
 mod workload;
 
-pub use boxtop::{Export, Report, boxtop, boxtop_path};
+pub use boxtop::{Export, Report, assert_counted, boxtop, boxtop_path};
 pub use cgroup::{Cgroup, Trees};
 pub use container::{Container, ContainerSpec, Runtime};
 pub use guest::{Guest, is_guest};
