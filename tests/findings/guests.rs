@@ -44,7 +44,9 @@ fn a_guest_that_loops_on_cpuid() {
     let _machine = machine();
     in_guest!(Guest::with_kvm("6.1"));
     run(Command::new("load-kvm")).success();
-    assert!(planted(&vm("cpuid").target(), &["vm-exits"]).contains("cpuid"));
+    // An emulated timer takes the whole of the usual budget, which leaves none for learning the reason.
+    let guest = vm("cpuid");
+    assert!(planted(&format!("{} --budget 30%", guest.target()), &["vm-exits"]).contains("cpuid"));
 }
 
 #[test]
