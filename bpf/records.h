@@ -144,8 +144,10 @@ struct cpu_state {
 	u64 spent_ns, alarm_ns;
 	u8 counting, busy, touched, victim;
 	u32 random;
-	// When the running process was last credited, and `spent_ns` then.
-	u64 credited_at_ns, credited_spent_ns;
+	// When the running thread's slice began, and its CPU time then, or 0 if the gate cut the slice.
+	u64 slice_began_ns, slice_began_cpu_ns;
+	// The running process's time since it was last credited, and `spent_ns` then.
+	u64 ran_ns, credited_spent_ns;
 	// Timer interrupts, those that found a task running, and fork, exit and cgroup events.
 	u64 ticks, samples, lifecycle_events;
 	u64 last_filter;

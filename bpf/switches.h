@@ -12,17 +12,28 @@ struct {
 	__type(value, u32);
 } counters SEC(".maps");
 
+// The scheduler's account also holds the time to wake an idle CPU, so a window's CPU time must come from it too.
+// It is current only at a switch; a slice that the gate cut is timed by the clock.
+static __always_inline void end_slice(struct cpu_state *cpu, u64 previous_cpu_ns, u64 next_cpu_ns)
+{
+	u64 now = bpf_ktime_get_ns();
+	bool is_whole = cpu->slice_began_cpu_ns && previous_cpu_ns >= cpu->slice_began_cpu_ns;
+
+	cpu->ran_ns += is_whole ? previous_cpu_ns - cpu->slice_began_cpu_ns : now - cpu->slice_began_ns;
+	cpu->slice_began_ns = now;
+	cpu->slice_began_cpu_ns = next_cpu_ns;
+}
+
 // With pid 0, which is the idle task, this only takes new readings.
 static __always_inline void credit(struct cpu_state *cpu, u32 pid, u64 css_set)
 {
-	u64 now = bpf_ktime_get_ns();
 	struct tally *tally = pid ? tally_of(cpu, pid, css_set, TALLY_RUN, 0) : NULL;
 
 	if (tally) {
-		tally->values[0] += now - cpu->credited_at_ns;
+		tally->values[0] += cpu->ran_ns;
 		tally->values[1] += cpu->spent_ns - cpu->credited_spent_ns;
 	}
-	cpu->credited_at_ns = now;
+	cpu->ran_ns = 0;
 	cpu->credited_spent_ns = cpu->spent_ns;
 
 	for (u32 event = 0; event < MAX_COUNTERS && event < counter_count; event++) {
@@ -49,6 +60,7 @@ int boxtop_switch(u64 *args)
 
 	if (!cpu || !begin_hook(cpu, controls.switch_cost_ns))
 		return 0;
+	end_slice(cpu, previous->se.sum_exec_runtime, next->se.sum_exec_runtime);
 	if (previous->tgid != next->tgid || previous->cgroups != next->cgroups)
 		credit(cpu, previous->tgid, (u64)previous->cgroups);
 
@@ -76,8 +88,9 @@ int boxtop_gate(u64 *args)
 	u32 pid = action != GATE_OPEN && cpu->counting ? BPF_CORE_READ(task, tgid) : 0;
 	cpu->counting = false;
 	barrier();
+	end_slice(cpu, 0, 0);
 	credit(cpu, pid, (u64)BPF_CORE_READ(task, cgroups));
-	u32 took_ns = bpf_ktime_get_ns() - cpu->credited_at_ns;
+	u32 took_ns = bpf_ktime_get_ns() - cpu->slice_began_ns;
 	if (action >= GATE_FLUSH)
 		flush_tallies(cpu);
 	else
