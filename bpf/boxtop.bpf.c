@@ -14,6 +14,7 @@ const struct {
 	struct free_record free;
 	struct cgroup_record cgroup;
 	enum limit limit;
+	enum account account;
 	enum syscall_bits syscall_bits;
 	enum record_kind record_kind;
 	enum hierarchy hierarchy;

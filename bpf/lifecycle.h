@@ -3,82 +3,144 @@
 #pragma once
 #include "thread.h"
 
-static __always_inline int send_lifecycle(void *record, u64 size)
-{
-	struct cpu_state *cpu = element(&cpu_states, 0);
+// A cgroup's new threads are announced one by one at this pace, with so many saved up. The rest become wards.
+#define ANNOUNCING_GAP_NS 10000000ull
+#define ANNOUNCING_SAVINGS 256
+#define PACE_BITS 5
+// These hooks run on cold caches, so their cost is sampled as they run. A prime keeps out of step with any cycle.
+#define HOOKS_PER_TIMING 13
+// Anything longer was an interrupt.
+#define LONGEST_HOOK_NS 10000
 
-	if (!cpu)
-		return 0;
-	cpu->lifecycle_events++;
-	if (!send(record, size))
-		cpu->dropped[DROP_LIFECYCLE]++;
-	return 0;
+u64 announcing_paces[1 << PACE_BITS];
+
+#define LIFECYCLE_HOOK(name, tracepoint)                                                      \
+	static __always_inline void on_##name(struct cpu_state *cpu, u64 *args);              \
+	SEC("tp_btf/" #tracepoint) int boxtop_##name(u64 *args)                               \
+	{                                                                                     \
+		struct cpu_state *cpu = element(&cpu_states, 0);                              \
+		if (!cpu)                                                                     \
+			return 0;                                                             \
+		u64 began = ++cpu->lifecycle_events % HOOKS_PER_TIMING ? 0 : bpf_ktime_get_ns(); \
+		on_##name(cpu, args);                                                         \
+		if (began)                                                                    \
+			add_cost(cpu, bpf_ktime_get_ns() - began);                            \
+		return 0;                                                                     \
+	}                                                                                     \
+	static __always_inline void on_##name(struct cpu_state *cpu, u64 *args)
+
+static __always_inline void add_cost(struct cpu_state *cpu, u64 took_ns)
+{
+	cpu->lifecycle_ns += HOOKS_PER_TIMING * (took_ns < LONGEST_HOOK_NS ? took_ns : LONGEST_HOOK_NS);
 }
 
-static __always_inline int send_thread(u32 kind, u64 task)
+static __always_inline void send_lifecycle(struct cpu_state *cpu, void *record, u64 size)
+{
+	if (!send(record, size))
+		cpu->dropped[DROP_LIFECYCLE]++;
+}
+
+// A `guardian` stands in for a parent that is a ward.
+static __always_inline void announce(struct cpu_state *cpu, u32 kind, struct task_struct *task, u32 guardian)
 {
 	struct thread_record record;
 
-	read_thread(&record, kind, (struct task_struct *)task, true);
-	return send_lifecycle(&record, sizeof(record));
+	read_thread(&record, kind, task, true);
+	set_guardian(&record, guardian);
+	send_lifecycle(cpu, &record, sizeof(record));
 }
 
-SEC("tp_btf/sched_process_fork")
-int boxtop_fork(u64 *args)
+static __always_inline bool is_storm(struct task_struct *parent)
 {
-	struct task_struct *child = (void *)args[1];
+	u32 pace = as_number((u64)parent->cgroups) * GOLDEN_RATIO >> (64 - PACE_BITS);
 
+	return !keeps_pace(&announcing_paces[pace], bpf_ktime_get_ns(), ANNOUNCING_GAP_NS, ANNOUNCING_SAVINGS);
+}
+
+LIFECYCLE_HOOK(fork, sched_process_fork)
+{
+	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
+	struct ward *parents = ward_of(parent->pid, args[0]);
+	bool is_thread = child->pid != child->tgid;
+	u32 guardian = parents && !is_thread ? parents->guardian : 0;
+
+	// A process with threads is no ward: another of them could exec, and take over its tid.
+	if (is_thread && parents && parent->pid == parent->tgid)
+		announce(cpu, RECORD_FORK, parent, 0);
+	if (child->cgroups == parent->cgroups && is_storm(parent) && make_ward(child->pid, args[1], guardian ?: parent->tgid))
+		return;
 	// A new thread needs no record until it is sampled, scanned or gone.
-	return child->pid == child->tgid ? send_thread(RECORD_FORK, args[1]) : 0;
+	if (!is_thread)
+		announce(cpu, RECORD_FORK, child, guardian);
 }
 
-SEC("tp_btf/sched_process_exec")
-int boxtop_exec(u64 *args)
+LIFECYCLE_HOOK(exec, sched_process_exec)
 {
-	return send_thread(RECORD_EXEC, args[0]);
+	struct task_struct *task = (void *)args[0];
+	u32 old_tid = args[1];
+	struct ward *ward = ward_of(old_tid, args[0]);
+
+	if (ward && old_tid == task->tgid) {
+		ward->guardian |= WARD_EXECED;
+		return;
+	}
+	release_ward(old_tid, args[0]);
+	announce(cpu, RECORD_EXEC, task, 0);
 }
 
-SEC("tp_btf/cgroup_attach_task")
-int boxtop_move(u64 *args)
+LIFECYCLE_HOOK(move, cgroup_attach_task)
 {
-	return send_thread(RECORD_MOVE, args[2]);
+	announce(cpu, RECORD_MOVE, (void *)args[2], 0);
 }
 
-SEC("tp_btf/sched_process_exit")
-int boxtop_exit(u64 *args)
+LIFECYCLE_HOOK(exit, sched_process_exit)
 {
-	return send_thread(RECORD_EXIT, args[0]);
+	struct task_struct *task = (void *)args[0];
+
+	if (!ward_of(task->pid, args[0]))
+		announce(cpu, RECORD_EXIT, task, 0);
 }
 
 // Tearing down an address space comes after the exit hook, and is much of a short process's time.
-SEC("tp_btf/sched_process_free")
-int boxtop_free(u64 *args)
+LIFECYCLE_HOOK(free, sched_process_free)
 {
 	struct task_struct *task = (void *)args[0];
-	struct free_record record = { .kind = RECORD_FREE, .task = args[0], .cpu_ns = task->se.sum_exec_runtime };
+	u32 guardian = release_ward(task->pid, args[0]) & ~WARD_EXECED;
 
-	return send_lifecycle(&record, sizeof(record));
+	if (!guardian) {
+		struct free_record record = { .kind = RECORD_FREE, .task = args[0], .cpu_ns = task->se.sum_exec_runtime };
+
+		return send_lifecycle(cpu, &record, sizeof(record));
+	}
+	struct wards_record ward = { .kind = RECORD_WARDS, .guardian = guardian, .processes = task->pid == task->tgid };
+	read_cgroups(ward.cgroups, task->cgroups, true);
+	read_bits(&ward.bits, task, true);
+	read_accounts(ward.accounts, task, true);
+	add_ward(cpu, &ward);
 }
 
-static __always_inline int send_cgroup(u32 kind, struct cgroup *cgroup)
+static __always_inline void send_cgroup(struct cpu_state *cpu, u32 kind, struct cgroup *cgroup)
 {
-	struct cgroup_record record = { .kind = kind, .hierarchy_id = cgroup->root->hierarchy_id, .id = cgroup->kn->id };
+	struct {
+		struct cgroup_record head;
+		u8 name[256];
+	} record = { { .kind = kind, .hierarchy_id = cgroup->root->hierarchy_id, .id = cgroup->kn->id } };
 
 	if (cgroup->level > MAX_CGROUP_LEVEL)
-		return 0;
-	record.parent_id = BPF_CORE_READ(cgroup, self.parent, cgroup, kn, id);
-	bpf_probe_read_kernel_str(record.name, sizeof(record.name), BPF_CORE_READ(cgroup, kn, name));
-	return send_lifecycle(&record, sizeof(record));
+		return;
+	record.head.parent_id = BPF_CORE_READ(cgroup, self.parent, cgroup, kn, id);
+	// The length counts the NUL, which stays behind.
+	u64 length = bpf_probe_read_kernel_str(record.name, sizeof(record.name), BPF_CORE_READ(cgroup, kn, name)) - 1;
+	barrier_var(length);
+	send_lifecycle(cpu, &record, sizeof(record.head) + (length & 0xff));
 }
 
-SEC("tp_btf/cgroup_mkdir")
-int boxtop_mkdir(u64 *args)
+LIFECYCLE_HOOK(mkdir, cgroup_mkdir)
 {
-	return send_cgroup(RECORD_MKDIR, (void *)args[0]);
+	send_cgroup(cpu, RECORD_MKDIR, (void *)args[0]);
 }
 
-SEC("tp_btf/cgroup_rmdir")
-int boxtop_rmdir(u64 *args)
+LIFECYCLE_HOOK(rmdir, cgroup_rmdir)
 {
-	return send_cgroup(RECORD_RMDIR, (void *)args[0]);
+	send_cgroup(cpu, RECORD_RMDIR, (void *)args[0]);
 }

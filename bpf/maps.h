@@ -3,6 +3,8 @@
 #pragma once
 #include "records.h"
 
+#define GOLDEN_RATIO 0x9e3779b97f4a7c15ull
+
 const volatile u32 ring_bytes;
 const volatile u32 counter_count;
 // Bit n: hierarchy n is mounted.
@@ -26,6 +28,15 @@ struct {
 static __always_inline void *element(void *map, u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+// Allows one event for each `gap_ns` on average, with `savings` saved up. Races between CPUs allow a few more.
+static __always_inline bool keeps_pace(u64 *next_ns, u64 now_ns, u64 gap_ns, u64 savings)
+{
+	if (now_ns < *next_ns)
+		return false;
+	*next_ns = (now_ns - *next_ns > savings * gap_ns ? now_ns - savings * gap_ns : *next_ns) + gap_ns;
+	return true;
 }
 
 // A wake-up costs more than a record, so the reader is left to its own schedule until the ring fills.

@@ -28,6 +28,7 @@ enum record_kind {
 	RECORD_MOVE,
 	RECORD_EXIT,
 	RECORD_FREE,
+	RECORD_WARDS,
 	RECORD_SCAN,
 	RECORD_SAMPLE,
 	RECORD_FILTER,
@@ -46,6 +47,26 @@ enum thread_flag {
 	THREAD_KERNEL = 1,
 	THREAD_EXITING = 2,
 	THREAD_IN_GUEST = 4,
+	// It was a ward, and has run another program than the parent that its record names.
+	THREAD_EXECED = 8,
+};
+
+enum account {
+	ACCOUNT_CPU_NS,
+	ACCOUNT_WAIT_NS,
+	ACCOUNT_SYSTEM_NS,
+	ACCOUNT_WAITS,
+	ACCOUNT_VOLUNTARY_SWITCHES,
+	ACCOUNT_INVOLUNTARY_SWITCHES,
+	ACCOUNT_MINOR_FAULTS,
+	ACCOUNT_MAJOR_FAULTS,
+	ACCOUNTS,
+};
+
+// The settings under which a thread's time counts.
+struct thread_bits {
+	u16 allowed_cpus;
+	u8 atomic_flags, seccomp_mode;
 };
 
 struct thread_record {
@@ -54,10 +75,20 @@ struct thread_record {
 	u64 task;
 	u64 time_ns, start_ns, process_start_ns;
 	u64 cgroups[HIERARCHIES];
-	u64 cpu_ns, system_ns, wait_ns, waits, voluntary_switches, involuntary_switches, minor_faults, major_faults;
+	u64 accounts[ACCOUNTS];
 	u8 name[16];
-	u16 allowed_cpus, filters;
-	u8 flags, atomic_flags, seccomp_mode, unused;
+	struct thread_bits bits;
+	u16 filters, flags;
+};
+
+// The whole lives of some wards that were alike in all before `processes`.
+struct wards_record {
+	u32 kind, guardian;
+	struct thread_bits bits;
+	u32 unused;
+	u64 cgroups[HIERARCHIES];
+	u64 processes;
+	u64 accounts[ACCOUNTS];
 };
 
 // The last word on a thread: what it ran after its exit hook.
@@ -101,10 +132,10 @@ struct filter_record {
 	u64 cached_native[CACHE_WORDS], cached_compat[CACHE_WORDS];
 };
 
+// Followed by its name.
 struct cgroup_record {
 	u32 kind, hierarchy_id;
 	u64 id, parent_id;
-	u8 name[256];
 };
 
 enum tally_kind {
@@ -142,17 +173,22 @@ enum drop_reason { DROP_SAMPLES, DROP_LIFECYCLE, DROP_EVENTS, DROP_TIMINGS, DROP
 struct cpu_state {
 	// What the per-event hooks have cost this CPU, and the figure at which the governor is woken.
 	u64 spent_ns, alarm_ns;
-	u8 counting, busy, touched, victim;
-	u32 random;
+	u8 counting, busy, touched, victim, adding_ward, unused;
+	// Calls timed since the last flush for being among their tally's first.
+	u16 first_timed;
+	u32 random, padding;
 	// When the running thread's slice began, and its CPU time then, or 0 if the gate cut the slice.
 	u64 slice_began_ns, slice_began_cpu_ns;
 	// The running process's time since it was last credited, and `spent_ns` then.
 	u64 ran_ns, credited_spent_ns;
 	// Timer interrupts, those that found a task running, and fork, exit and cgroup events.
 	u64 ticks, samples, lifecycle_events;
+	// The time inside those events' programs.
+	u64 lifecycle_ns;
 	u64 last_filter;
 	u64 dropped[DROP_REASONS];
 	struct bpf_perf_event_value counters[MAX_COUNTERS];
+	struct wards_record wards;
 };
 
 enum gate_action {

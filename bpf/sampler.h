@@ -56,6 +56,8 @@ int boxtop_sample(struct interrupted *at)
 	if (!cpu || !scratch)
 		return 0;
 	cpu->ticks++;
+	if (!cpu->adding_ward)
+		send_wards(cpu);
 	if (!bpf_get_current_pid_tgid())
 		return 0;
 	cpu->samples++;
@@ -81,7 +83,6 @@ int boxtop_sample(struct interrupted *at)
 	barrier_var(frames);
 	if (!send(sample, sizeof(*sample) + (frames & 0xff) * 8))
 		cpu->dropped[DROP_SAMPLES]++;
-	wake_reader_for_new_process(&sample->thread);
 	if (read_filters(&scratch->filters, &sample->thread, &cpu->last_filter))
 		send(&scratch->filters, sizeof(scratch->filters));
 	return 0;

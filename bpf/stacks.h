@@ -4,25 +4,24 @@
 #include "maps.h"
 
 #define YOUNG_NS 1000000000ull
-// Wake-ups for young processes: one in this time on average, and a hundred saved up.
+// Wake-ups for young processes: one in this time on average, and so many saved up.
 #define WAKE_GAP_NS 50000000ull
-#define WAKE_SAVINGS_NS (100 * WAKE_GAP_NS)
+#define WAKE_SAVINGS 100
 
-// Races between CPUs cost a wake-up more or less.
-u64 last_announced_process, next_wake_ns;
+u64 last_young_process, next_wake_ns;
 
 // A process's addresses get names only if its mappings are read while it lives, and a young one may not live long.
-static __always_inline void announce_if_young(struct thread_record *thread)
+static __always_inline void wake_reader_if_young(struct thread_record *thread)
 {
 	// An exec changes the name.
-	u64 process = thread->pid ^ *(u64 *)thread->name << 24, now = thread->time_ns, no_record = 0;
+	u64 process = thread->pid ^ *(u64 *)thread->name << 24, now = thread->time_ns, wake = RECORD_WAKE;
 
-	if (now - thread->process_start_ns > YOUNG_NS || process == last_announced_process || now < next_wake_ns)
+	if (now - thread->process_start_ns > YOUNG_NS || process == last_young_process ||
+	    !keeps_pace(&next_wake_ns, now, WAKE_GAP_NS, WAKE_SAVINGS))
 		return;
-	last_announced_process = process;
-	next_wake_ns = (now - next_wake_ns > WAKE_SAVINGS_NS ? now - WAKE_SAVINGS_NS : next_wake_ns) + WAKE_GAP_NS;
+	last_young_process = process;
 	// The reader wakes after this interrupt, so the sample is there by then.
-	bpf_ringbuf_output(&records, &no_record, sizeof(no_record), BPF_RB_FORCE_WAKEUP);
+	bpf_ringbuf_output(&records, &wake, sizeof(wake), BPF_RB_FORCE_WAKEUP);
 }
 
 static __always_inline u32 frames_in(long bytes)
@@ -41,8 +40,6 @@ static __always_inline u32 read_stacks(void *context, struct sample_record *samp
 	sample->user_frames = frames_in(bpf_get_stack(context, frames + kernel, MAX_FRAMES * 8, BPF_F_USER_STACK));
 	u32 used = kernel + sample->user_frames;
 
-	announce_if_young(&sample->thread);
+	wake_reader_if_young(&sample->thread);
 	return used;
 }
-
-static __always_inline void wake_reader_for_new_process(struct thread_record *thread) {}

@@ -4,6 +4,7 @@
 #include "tally.h"
 
 #define MIN_STALL_NS 100000
+#define IDLE_PID 0
 
 // Indexed by CPU * MAX_COUNTERS + event.
 struct {
@@ -24,10 +25,10 @@ static __always_inline void end_slice(struct cpu_state *cpu, u64 previous_cpu_ns
 	cpu->slice_began_cpu_ns = next_cpu_ns;
 }
 
-// With pid 0, which is the idle task, this only takes new readings.
-static __always_inline void credit(struct cpu_state *cpu, u32 pid, u64 css_set)
+// Takes new readings, and credits their gain to `task` if it `counts`.
+static __always_inline void credit(struct cpu_state *cpu, struct task_struct *task, bool counts, const bool typed)
 {
-	struct tally *tally = pid ? tally_of(cpu, pid, css_set, TALLY_RUN, 0) : NULL;
+	struct tally *tally = counts ? tally_of(cpu, task, TALLY_RUN, 0, typed) : NULL;
 
 	if (tally) {
 		tally->values[0] += cpu->ran_ns;
@@ -42,7 +43,7 @@ static __always_inline void credit(struct cpu_state *cpu, u32 pid, u64 css_set)
 		if (bpf_perf_event_read_value(&counters, bpf_get_smp_processor_id() * MAX_COUNTERS + event, &reading, sizeof(reading)))
 			continue;
 		// A reading steps back when the event is opened again, after its CPU was offline.
-		tally = pid && reading.enabled >= last->enabled ? tally_of(cpu, pid, css_set, TALLY_COUNTER, event) : NULL;
+		tally = counts && reading.enabled >= last->enabled ? tally_of(cpu, task, TALLY_COUNTER, event, typed) : NULL;
 		if (tally) {
 			tally->values[0] += reading.counter - last->counter;
 			tally->values[1] += reading.running - last->running;
@@ -62,11 +63,11 @@ int boxtop_switch(u64 *args)
 		return 0;
 	end_slice(cpu, previous->se.sum_exec_runtime, next->se.sum_exec_runtime);
 	if (previous->tgid != next->tgid || previous->cgroups != next->cgroups)
-		credit(cpu, previous->tgid, (u64)previous->cgroups);
+		credit(cpu, previous, previous->tgid != IDLE_PID, true);
 
 	u64 waited_ns = unfinished_wait_ns(next, true);
-	if (waited_ns >= MIN_STALL_NS && next->tgid) {
-		struct tally *tally = tally_of(cpu, next->tgid, (u64)next->cgroups, TALLY_STALL, 0);
+	if (waited_ns >= MIN_STALL_NS && next->tgid != IDLE_PID) {
+		struct tally *tally = tally_of(cpu, next, TALLY_STALL, 0, true);
 
 		if (tally)
 			add_duration(cpu, tally, waited_ns, 1);
@@ -85,11 +86,11 @@ int boxtop_gate(u64 *args)
 
 	if (!cpu || cpu->busy)
 		return GATE_BUSY;
-	u32 pid = action != GATE_OPEN && cpu->counting ? BPF_CORE_READ(task, tgid) : 0;
+	bool counts = action != GATE_OPEN && cpu->counting && BPF_CORE_READ(task, tgid) != IDLE_PID;
 	cpu->counting = false;
 	barrier();
 	end_slice(cpu, 0, 0);
-	credit(cpu, pid, (u64)BPF_CORE_READ(task, cgroups));
+	credit(cpu, task, counts, false);
 	u32 took_ns = bpf_ktime_get_ns() - cpu->slice_began_ns;
 	if (action >= GATE_FLUSH)
 		flush_tallies(cpu);

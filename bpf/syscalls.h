@@ -4,7 +4,10 @@
 #include "tally.h"
 
 // Reading the clock costs more than the rest of a hook: a tally's first calls are all timed, then one in so many.
-#define ALWAYS_TIMED 256
+// Where many tallies share a CPU, fewer count as first, so that the timings do not grow with the processes.
+#define FIRST_CALLS 256
+#define FEWEST_FIRST_CALLS 4
+#define FIRST_CALLS_ON_CPU 1024
 #define TIMED_ONE_IN 64
 
 // The low bits of a thread's mark: where it is, and above that the weight of a timed call.
@@ -19,10 +22,14 @@ static __always_inline u32 timing_weight(struct cpu_state *cpu, struct tally *ta
 		tally->until_timed--;
 		return 0;
 	}
-	if (tally->timed < ALWAYS_TIMED) {
+	if (tally->timed < FIRST_CALLS) {
+		bool is_crowded = cpu->first_timed == FIRST_CALLS_ON_CPU;
+
 		weight = 1;
-		if (++tally->timed < ALWAYS_TIMED)
+		cpu->first_timed += !is_crowded;
+		if (++tally->timed < (is_crowded ? FEWEST_FIRST_CALLS : FIRST_CALLS))
 			return weight;
+		tally->timed = FIRST_CALLS;
 	}
 	cpu->random = cpu->random * 1664525 + 1013904223;
 	tally->until_timed = (cpu->random >> 16) % (2 * TIMED_ONE_IN - 1);
@@ -42,7 +49,7 @@ static __always_inline int enter(int number, struct task_struct *task, const boo
 		return 0;
 	}
 	u32 id = syscall_id(number, IN_COMPAT_SYSCALL(task)), weight = 0;
-	struct tally *tally = tally_of(cpu, READ(task, tgid), (u64)READ(task, cgroups), TALLY_CALL, id);
+	struct tally *tally = tally_of(cpu, task, TALLY_CALL, id, typed);
 	if (tally) {
 		tally->count++;
 		weight = timing_weight(cpu, tally);
@@ -83,17 +90,16 @@ static __always_inline int leave(struct pt_regs *regs, long result, struct task_
 	// A return from a signal handler has lost its number, and its result is the interrupted call's.
 	if (!cpu || number == -1 || !begin_hook(cpu, weight ? controls.syscall_cost_ns / 2 : controls.syscall_cost_ns / 8))
 		return 0;
-	u32 pid = READ(task, tgid), id = syscall_id(number, IN_COMPAT_SYSCALL(task));
-	u64 css_set = (u64)READ(task, cgroups);
+	u32 id = syscall_id(number, IN_COMPAT_SYSCALL(task));
 	struct tally *tally;
 
-	if (weight && (tally = tally_of(cpu, pid, css_set, TALLY_CALL, id)))
+	if (weight && (tally = tally_of(cpu, task, TALLY_CALL, id, typed)))
 		add_duration(cpu, tally, took_ns, weight);
 	// A filter runs before the entry hook, so a call that it fails is two returns in a row.
 	bool denied = phase == CALL_RETURNED;
 	if (failed && (!denied || READ(task, seccomp.mode) == SECCOMP_MODE_FILTER)) {
 		cpu->spent_ns += denied ? controls.syscall_cost_ns : 0;
-		tally = tally_of(cpu, pid, css_set, denied ? TALLY_DENIED : TALLY_ERROR, id | -result << SYSCALL_ERRNO_SHIFT);
+		tally = tally_of(cpu, task, denied ? TALLY_DENIED : TALLY_ERROR, id | -result << SYSCALL_ERRNO_SHIFT, typed);
 		if (tally)
 			tally->count++;
 	}

@@ -7,9 +7,8 @@
 #define TALLY_SLOTS (1 << TALLY_BITS)
 #define TALLY_WAYS 4
 // Slots past the table, for when the ring is full too: these count by cgroup and forget the process.
-#define SPILL_BITS 7
+#define SPILL_BITS 6
 #define SPILL_SLOTS (1 << SPILL_BITS)
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ull
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -71,7 +70,8 @@ static __always_inline int end_hook(struct cpu_state *cpu)
 static __always_inline bool send_tally(struct cpu_state *cpu, struct tally *tally)
 {
 	cpu->spent_ns += controls.record_cost_ns;
-	if (!send(tally, sizeof(*tally)))
+	// The last quarter of the ring is for the records that have nowhere to spill to.
+	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > ring_bytes / 4 * 3 || !send(tally, sizeof(*tally)))
 		return false;
 	tally->count = 0;
 	tally->filled = 0;
@@ -92,11 +92,14 @@ static __always_inline u32 home_of(u64 key)
 	return key * GOLDEN_RATIO >> (64 - TALLY_BITS);
 }
 
-static __noinline struct tally *find_room(struct cpu_state *cpu, u64 key, u64 css_set)
+static __noinline struct tally *find_room(struct cpu_state *cpu, u64 key, u64 css_set, u64 task)
 {
+	struct ward *ward = ward_of(key >> TALLY_PID_SHIFT, task);
 	struct tally *tally;
-	u32 home = home_of(key);
 
+	if (ward)
+		key = (u64)(ward->guardian & ~WARD_EXECED) << TALLY_PID_SHIFT | (u32)key;
+	u32 home = home_of(key);
 	for (u32 way = 0; way < TALLY_WAYS; way++) {
 		tally = element(&tallies, (home + way) % TALLY_SLOTS);
 		if (!tally || (tally->key == key && tally->css_set == css_set))
@@ -126,14 +129,14 @@ vacant:
 	return tally ? claim(cpu, tally, key, css_set) : NULL;
 }
 
-static __always_inline struct tally *tally_of(struct cpu_state *cpu, u32 pid, u64 css_set, u32 kind, u32 id)
+static __always_inline struct tally *tally_of(struct cpu_state *cpu, struct task_struct *task, u32 kind, u32 id, const bool typed)
 {
-	u64 key = (u64)pid << TALLY_PID_SHIFT | kind << TALLY_KIND_SHIFT | id;
+	u64 key = (u64)READ(task, tgid) << TALLY_PID_SHIFT | kind << TALLY_KIND_SHIFT | id, css_set = (u64)READ(task, cgroups);
 	struct tally *tally = element(&tallies, home_of(key));
 
 	if (tally && tally->key == key && tally->css_set == css_set)
 		return tally;
-	return find_room(cpu, key, css_set);
+	return find_room(cpu, key, css_set, (u64)task);
 }
 
 static __always_inline void add_duration(struct cpu_state *cpu, struct tally *tally, u64 ns, u8 weight)
@@ -151,6 +154,7 @@ static __always_inline void flush_tallies(struct cpu_state *cpu)
 	if (!cpu->touched)
 		return;
 	cpu->touched = false;
+	cpu->first_timed = 0;
 	for (u32 slot = 0; slot < TALLY_SLOTS + SPILL_SLOTS; slot++) {
 		struct tally *tally = element(&tallies, slot);
 

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Reads a thread's identity, accounts and seccomp filters.
 #pragma once
-#include "compat.h"
-#include "maps.h"
+#include "wards.h"
 
 #define MAX_FILTERS 256
 
@@ -56,13 +55,41 @@ static __always_inline u64 unfinished_wait_ns(struct task_struct *task, const bo
 	return waited > 0 ? waited : 0;
 }
 
+static __always_inline void read_accounts(u64 *accounts, struct task_struct *task, const bool typed)
+{
+	accounts[ACCOUNT_CPU_NS] = READ(task, se.sum_exec_runtime);
+	accounts[ACCOUNT_WAIT_NS] = HAS_SCHED_INFO ? READ(task, sched_info.run_delay) : 0;
+	accounts[ACCOUNT_SYSTEM_NS] = READ(task, stime);
+	accounts[ACCOUNT_WAITS] = HAS_SCHED_INFO ? READ(task, sched_info.pcount) : 0;
+	accounts[ACCOUNT_VOLUNTARY_SWITCHES] = READ(task, nvcsw);
+	accounts[ACCOUNT_INVOLUNTARY_SWITCHES] = READ(task, nivcsw);
+	accounts[ACCOUNT_MINOR_FAULTS] = READ(task, min_flt);
+	accounts[ACCOUNT_MAJOR_FAULTS] = READ(task, maj_flt);
+}
+
+static __always_inline void read_bits(struct thread_bits *bits, struct task_struct *task, const bool typed)
+{
+	bits->allowed_cpus = READ(task, nr_cpus_allowed);
+	bits->atomic_flags = READ(task, atomic_flags);
+	bits->seccomp_mode = READ(task, seccomp.mode);
+}
+
+static __always_inline void set_guardian(struct thread_record *record, u32 guardian)
+{
+	if (guardian && record->tid == record->pid) {
+		record->parent_pid = guardian & ~WARD_EXECED;
+		record->flags |= guardian & WARD_EXECED ? THREAD_EXECED : 0;
+	}
+}
+
 static __always_inline void read_thread(struct thread_record *record, u32 kind, struct task_struct *task, const bool typed)
 {
 	struct task_struct *parent = READ(task, real_parent), *leader = READ(task, group_leader);
-	u32 flags = READ(task, flags);
 
 	record->kind = kind;
 	record->tid = READ(task, pid);
+	// Before its flags are read: if the exit hook has passed it over as a ward, they say that it is exiting.
+	u32 guardian = release_ward(record->tid, (u64)task), flags = READ(task, flags);
 	record->pid = READ(task, tgid);
 	record->parent_pid = READ(parent, tgid);
 	record->task = (u64)task;
@@ -70,22 +97,13 @@ static __always_inline void read_thread(struct thread_record *record, u32 kind, 
 	record->start_ns = READ(task, start_time);
 	record->process_start_ns = READ(leader, start_time);
 	read_cgroups(record->cgroups, READ(task, cgroups), typed);
-	record->cpu_ns = READ(task, se.sum_exec_runtime);
-	record->system_ns = READ(task, stime);
-	record->wait_ns = HAS_SCHED_INFO ? READ(task, sched_info.run_delay) : 0;
-	record->waits = HAS_SCHED_INFO ? READ(task, sched_info.pcount) : 0;
-	record->voluntary_switches = READ(task, nvcsw);
-	record->involuntary_switches = READ(task, nivcsw);
-	record->minor_faults = READ(task, min_flt);
-	record->major_faults = READ(task, maj_flt);
+	read_accounts(record->accounts, task, typed);
 	bpf_core_read(record->name, sizeof(record->name), &task->comm);
-	record->allowed_cpus = READ(task, nr_cpus_allowed);
+	read_bits(&record->bits, task, typed);
+	record->filters = READ(task, seccomp.filter_count.counter);
 	record->flags = (flags & PF_KTHREAD ? THREAD_KERNEL : 0) | (flags & PF_EXITING ? THREAD_EXITING : 0) |
 			(flags & PF_VCPU ? THREAD_IN_GUEST : 0);
-	record->atomic_flags = READ(task, atomic_flags);
-	record->seccomp_mode = READ(task, seccomp.mode);
-	record->filters = READ(task, seccomp.filter_count.counter);
-	record->unused = 0;
+	set_guardian(record, guardian);
 }
 
 #define READ_CACHE(words, filter, bitmap)                                                            \

@@ -12,9 +12,7 @@ u32 vm_exit_reason_offset, vm_exit_isa_offset;
 
 static __always_inline struct tally *exit_tally(struct cpu_state *cpu, u16 reason)
 {
-	struct task_struct *task = (void *)bpf_get_current_task();
-
-	return tally_of(cpu, bpf_get_current_pid_tgid() >> 32, (u64)BPF_CORE_READ(task, cgroups), TALLY_VM_EXIT, reason);
+	return tally_of(cpu, (void *)bpf_get_current_task(), TALLY_VM_EXIT, reason, false);
 }
 
 // A clock that stands still while this thread waits for a CPU: that is the run queue's time, not the exit's.

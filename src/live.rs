@@ -29,6 +29,9 @@ pub struct LiveArgs {
     /// Count a further perf event, such as cache-misses, page-faults or r01c2
     #[arg(long = "counter", value_name = "EVENT")]
     pub counters: Vec<String>,
+    /// Workloads beyond these are summed in the row "other workloads"
+    #[arg(long, default_value_t = Options::default().most_rows, value_name = "N")]
+    pub max_rows: usize,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -47,6 +50,7 @@ impl LiveArgs {
             budget: self.budget,
             exact: self.exact,
             counters: self.counters.clone(),
+            most_rows: self.max_rows,
             pids: targets.iter().copied().filter_map(pid).collect(),
             cgroups: targets.into_iter().filter_map(cgroup).collect(),
             ..Options::default()

@@ -24,7 +24,7 @@ pub struct SourceArgs {
     #[command(flatten)]
     pub live: LiveArgs,
     /// Read this recording in place of the live host
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["budget", "exact", "counters"], help_heading = HEADING)]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["budget", "exact", "counters", "max_rows"], help_heading = HEADING)]
     pub from: Option<PathBuf>,
     /// Begin here: "10m ago", 03:00, a timestamp, start+5m or end-5m [default: its start]
     #[arg(long, value_name = "WHEN", requires = "from", allow_hyphen_values = true, help_heading = HEADING)]

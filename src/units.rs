@@ -43,4 +43,9 @@ mod tests {
         assert_eq!(percent("0.5%"), Ok(0.005));
         assert!(["1", "0%", "inf%"].iter().all(|text| percent(text).is_err()));
     }
+
+    #[test]
+    fn fuzz_quantities() {
+        boxtop_fuzz::text(&["1h30m", "0.5", "2d 500ms", "1.5%"], |text| duration(text).is_ok() | percent(text).is_ok());
+    }
 }

@@ -8,6 +8,8 @@ pub mod experiment;
 pub mod export;
 pub mod figure;
 pub mod findings;
+#[cfg(test)]
+mod fuzz;
 pub mod histogram;
 pub mod host;
 pub mod identity;

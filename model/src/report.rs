@@ -1,11 +1,12 @@
 //! Folds a sample's parts into workloads.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rustc_hash::FxHashMap;
 
 use crate::profile::Stacks;
 use crate::sample::{Roster, Totals};
@@ -142,27 +143,42 @@ pub struct Report {
 
 impl Report {
     pub fn new(sample: Sample) -> Self {
+        let roster = sample.roster.clone();
+        Self::of_parts(sample, roster.iter().map(|(id, part)| (*id, part)))
+    }
+
+    /// With rows for these parts only, given in the order of their ids.
+    pub fn of_parts<'a>(sample: Sample, parts: impl IntoIterator<Item = (PartId, &'a Arc<Part>)>) -> Self {
         let Sample { end, span_ns, host, totals, roster, usage, stacks } = sample;
         let span = Arc::new(Span { end, ns: span_ns, host, totals, roster });
-        let mut report = Self { span: span.clone(), workloads: Vec::new(), stacks, usage };
-        let mut members: HashMap<&str, (&Arc<Identity>, Vec<PartId>)> = HashMap::with_capacity(span.roster.len());
-        for (id, part) in &span.roster {
-            let (identity, ids) = members.entry(&part.identity.key).or_insert((&part.identity, Vec::new()));
+        let mut report = Self { span, workloads: Vec::new(), stacks, usage };
+        let parts = parts.into_iter();
+        let mut places = FxHashMap::with_capacity_and_hasher(parts.size_hint().0, Default::default());
+        let mut rows = Vec::<(&Arc<Identity>, Vec<_>)>::with_capacity(parts.size_hint().0);
+        for (id, part) in parts {
+            let place = *places.entry(&part.identity.key).or_insert_with(|| {
+                rows.push((&part.identity, Vec::with_capacity(1)));
+                rows.len() - 1
+            });
+            let (identity, members) = &mut rows[place];
             // A part that ended early has the name of that time.
             if part.threads > 0 {
                 *identity = &part.identity;
             }
-            ids.push(*id);
+            members.push((id, part.clone()));
         }
-        report.workloads = members.into_values().map(|(identity, ids)| report.fold(identity.clone(), ids)).collect();
-        report.workloads.sort_by_cached_key(|row| (Reverse(row.cpu_ns()), row.parts.iter().map(|(id, _)| *id).min()));
+        report.workloads = rows.into_iter().map(|(identity, parts)| report.row(identity.clone(), parts)).collect();
+        report.workloads.sort_by_cached_key(|row| Reverse(row.cpu_ns()));
         report
     }
 
     /// One row from any set of parts: a workload, a pod, or a cgroup with all below it.
     pub fn fold(&self, identity: Arc<Identity>, ids: impl IntoIterator<Item = PartId>) -> Workload {
         let part = |id| Some((id, self.span.roster.get(&id)?.clone()));
-        let mut parts: Vec<_> = ids.into_iter().filter_map(part).collect();
+        self.row(identity, ids.into_iter().filter_map(part).collect())
+    }
+
+    fn row(&self, identity: Arc<Identity>, mut parts: Vec<(PartId, Arc<Part>)>) -> Workload {
         let cpu_ns = |id| self.usage.get(&id).map_or(0, |usage| usage.get(Key::CpuNs));
         parts.sort_by_key(|(id, part)| (part.role.is_outside(), Reverse(cpu_ns(*id))));
         let mut usage = Usage::default();

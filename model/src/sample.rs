@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use imbl::ordmap::DiffItem;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ use crate::{Host, Identity, Role, Settings, Usage};
 pub struct PartId(pub u32);
 
 /// The threads of one workload that share a cgroup and a role.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
     /// Parts with the same `identity.key` fold into one workload.
     pub identity: Arc<Identity>,
@@ -31,6 +32,18 @@ pub struct Part {
 
 /// Every part that was alive. Successive rosters share what did not change.
 pub type Roster = imbl::OrdMap<PartId, Arc<Part>>;
+
+/// Each part that was added, changed or removed, as it was and as it is. What the two share costs no time.
+pub fn differences<'a>(
+    old: &'a Roster,
+    new: &'a Roster,
+) -> impl Iterator<Item = (PartId, Option<&'a Arc<Part>>, Option<&'a Arc<Part>>)> {
+    old.diff(new).map(|change| match change {
+        DiffItem::Add(id, part) => (*id, None, Some(part)),
+        DiffItem::Update { old, new } => (*old.0, Some(old.1), Some(new.1)),
+        DiffItem::Remove(id, part) => (*id, Some(part), None),
+    })
+}
 
 /// Additive deltas and the settings in force, never rates, so that any span is a sum of samples.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -93,7 +106,7 @@ impl Sample {
         }
         let mut roster = later.roster.clone();
         for change in self.roster.diff(&later.roster) {
-            if let imbl::ordmap::DiffItem::Remove(id, part) = change {
+            if let DiffItem::Remove(id, part) = change {
                 roster.insert(*id, part.clone());
             }
         }
@@ -116,4 +129,6 @@ pub enum Control {
     Exact(bool),
     /// Give this process and its descendants a row of their own.
     Tag(u32),
+    /// Give the cgroup at this path a row, even while it is empty.
+    Watch(String),
 }

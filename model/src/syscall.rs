@@ -59,7 +59,13 @@ impl fmt::Display for Syscall {
     }
 }
 
+/// Stands for the errnos of a process that failed in too many ways.
+pub const OTHER_ERRNO: u16 = 0;
+
 pub fn errno_name(errno: u16) -> Cow<'static, str> {
+    if errno == OTHER_ERRNO {
+        return "other".into();
+    }
     syscalls::Errno::new(errno.into()).name().map_or_else(|| errno.to_string().into(), Cow::from)
 }
 

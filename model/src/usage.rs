@@ -1,6 +1,5 @@
 //! One part's sparse, additive counts and times.
 
-use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
@@ -157,19 +156,31 @@ pub enum Resource {
     Io,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage(BTreeMap<Key, u64>);
+/// In the order of its keys, and with no zeros.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Usage(Vec<(Key, u64)>);
 
 impl Usage {
+    fn find(&self, key: Key) -> Result<usize, usize> {
+        self.0.binary_search_by_key(&key, |(key, _)| *key)
+    }
+
     pub fn add(&mut self, key: Key, amount: u64) {
-        if amount > 0 {
-            let total = self.0.entry(key).or_default();
-            *total = total.saturating_add(amount);
+        if amount == 0 {
+            return;
+        }
+        match self.find(key) {
+            Ok(index) => self.0[index].1 = self.0[index].1.saturating_add(amount),
+            Err(index) => self.0.insert(index, (key, amount)),
         }
     }
 
     pub fn get(&self, key: Key) -> u64 {
-        self.0.get(&key).copied().unwrap_or(0)
+        self.find(key).map_or(0, |index| self.0[index].1)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -177,11 +188,12 @@ impl Usage {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Key, u64)> {
-        self.0.iter().map(|(key, amount)| (*key, *amount))
+        self.0.iter().copied()
     }
 
     pub fn range(&self, keys: RangeInclusive<Key>) -> impl Iterator<Item = (Key, u64)> {
-        self.0.range(keys).map(|(key, amount)| (*key, *amount))
+        let first = self.0.partition_point(|(key, _)| key < keys.start());
+        self.0[first..].iter().copied().take_while(move |(key, _)| key <= keys.end())
     }
 
     /// The sum over one of the per-syscall keys, such as `Key::Calls`.
@@ -205,35 +217,44 @@ impl Usage {
 
     /// Adds a later span of the same part.
     pub fn absorb(&mut self, later: &Self) {
-        // Both are in order and mostly have the same keys, so one walk beats a search for each.
-        let mut own = self.0.iter_mut().peekable();
-        let mut new = Vec::new();
-        for (key, amount) in later.iter() {
-            while own.next_if(|(own, _)| **own < key).is_some() {}
-            match own.next_if(|(own, _)| **own == key) {
-                Some((_, total)) => *total = total.saturating_add(amount),
-                None => new.push((key, amount)),
-            }
-        }
-        self.0.extend(new);
+        self.combine(later, |_, own, theirs| own.saturating_add(theirs));
     }
 
     /// Adds another part over the same span.
     pub fn merge(&mut self, other: &Self) {
+        self.combine(
+            other,
+            |key, own, theirs| if key.is_shared() { own.max(theirs) } else { own.saturating_add(theirs) },
+        );
+    }
+
+    fn combine(&mut self, other: &Self, both: impl Fn(Key, u64, u64) -> u64) {
         if self.is_empty() {
             return self.clone_from(other);
         }
+        // Both are in order and mostly have the same keys, so one walk beats a search for each.
+        let (length, mut index) = (self.0.len(), 0);
         for (key, amount) in other.iter() {
-            let counted = if key.is_shared() { self.get(key) } else { 0 };
-            self.add(key, amount.saturating_sub(counted));
+            index += self.0[index..length].iter().take_while(|(own, _)| *own < key).count();
+            match self.0[..length].get_mut(index).filter(|(own, _)| *own == key) {
+                Some((_, total)) => *total = both(key, *total, amount),
+                None => self.0.push((key, amount)),
+            }
+        }
+        if self.0.len() > length {
+            self.0.sort_by_key(|(key, _)| *key);
         }
     }
 }
 
 impl FromIterator<(Key, u64)> for Usage {
     fn from_iter<I: IntoIterator<Item = (Key, u64)>>(entries: I) -> Self {
-        let mut usage = Self::default();
-        entries.into_iter().for_each(|(key, amount)| usage.add(key, amount));
-        usage
+        let mut entries: Vec<_> = entries.into_iter().filter(|(_, amount)| *amount > 0).collect();
+        entries.sort_by_key(|(key, _)| *key);
+        entries.dedup_by(|(key, amount), (kept, total)| {
+            *total = total.saturating_add(if key == kept { *amount } else { 0 });
+            key == kept
+        });
+        Self(entries)
     }
 }

@@ -20,6 +20,7 @@ use skeleton::{BoxtopMaps, BoxtopProgs, BoxtopSkel, BoxtopSkelBuilder};
 
 const RING_BYTES_PER_CPU: u32 = 128 << 10;
 const IN_FLIGHT_SLOTS_PER_CPU: u32 = 1024;
+const WARDS_PER_CPU: u32 = 1024;
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
 const NO_PRIVILEGE: &str = "not allowed to load BPF programs: run boxtop with sudo, or with CAP_BPF and CAP_PERFMON";
 
@@ -41,10 +42,12 @@ impl<'a> Bpf<'a> {
         let (ring_bytes, in_flight) = (power_of_two(RING_BYTES_PER_CPU), power_of_two(IN_FLIGHT_SLOTS_PER_CPU));
         open.maps.records.set_max_entries(ring_bytes)?;
         open.maps.in_flight.set_max_entries(in_flight)?;
+        open.maps.wards.set_max_entries(power_of_two(WARDS_PER_CPU))?;
         open.maps.counters.set_max_entries(libbpf_rs::num_possible_cpus()? as u32 * types::limit::MAX_COUNTERS.0)?;
         let constants = open.maps.rodata_data.as_deref_mut().context("the BPF object has no constants")?;
         constants.ring_bytes = ring_bytes;
         constants.in_flight_mask = in_flight - 1;
+        constants.ward_mask = power_of_two(WARDS_PER_CPU) - 1;
         constants.counter_count = counters;
         constants.mounted_hierarchies = hierarchies;
 
@@ -70,7 +73,7 @@ impl<'a> Bpf<'a> {
     /// Changes the globals that the running programs read.
     pub fn set(&self, change: impl FnOnce(&mut types::bss)) {
         // SAFETY: the mapping lasts as long as the skeleton, and `Bpf` is not shared between threads. The programs
-        // write only `reader_woken`, a plain integer that we never read.
+        // write only plain integers that we never read.
         change(unsafe { &mut *self.globals });
         std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
     }

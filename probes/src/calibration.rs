@@ -9,9 +9,8 @@ use crate::bpf::types::gate_action;
 use crate::hooks::{self, Hooks};
 use crate::perf::{self, Scope};
 
-/// A real workload has pushed the hooks and the timer's path out of the caches; a tight loop has not.
+/// A real workload has pushed the timer's path out of the caches; a tight loop has not.
 const COLD_TIMER: u32 = 2;
-const COLD_LIFECYCLE: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Costs {
@@ -19,7 +18,7 @@ pub struct Costs {
     pub null_syscall: Duration,
     /// One timer interrupt, with its program.
     pub sample: Duration,
-    /// One fork, exec, exit or cgroup hook.
+    /// Reaching one fork, exec, exit or cgroup hook; the programs time themselves.
     pub lifecycle: Duration,
 }
 
@@ -81,5 +80,5 @@ pub fn calibrate(bpf: &Bpf, cpus: &[u32]) -> Result<Costs> {
         globals.controls.switch_cost_ns = nanoseconds(syscall + credit);
         globals.controls.record_cost_ns = nanoseconds(syscall * 2);
     });
-    Ok(Costs { null_syscall: unhooked, sample, lifecycle: syscall * COLD_LIFECYCLE })
+    Ok(Costs { null_syscall: unhooked, sample, lifecycle: syscall / 2 })
 }

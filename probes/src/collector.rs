@@ -8,13 +8,13 @@ use boxtop_model::{Activity, Key};
 
 use crate::attribution::Attribution;
 use crate::bpf::types::{
-    filter_record, record_kind, sample_mode, sample_record, scan_record, sleep_flag, tally, thread_flag,
+    filter_record, sample_mode, sample_record, scan_record, sleep_flag, tally, thread_flag, thread_record,
 };
 use crate::kernel_frames::KernelFrames;
 use crate::records::{self, Record};
 use crate::stack_feed::StackFeed;
 use crate::tallies;
-use crate::tasks::{Tasks, has_flag};
+use crate::tasks::{CrewId, Tasks, has_flag};
 
 /// Scans stay frequent for this long after a thread was seen blocked.
 const EAGER_NS: u64 = 5_000_000_000;
@@ -54,19 +54,17 @@ impl Collector {
     pub fn take(&mut self, record: Record) {
         match record {
             Record::Thread(thread) => {
-                let crew = self.tasks.see(&thread);
-                if thread.kind == record_kind::RECORD_FORK.0 {
-                    self.tasks.crew_mut(crew).usage.add(Key::Forks, 1);
-                }
+                let crew = self.see(&thread);
                 self.stacks.lifecycle(crew, &thread);
             }
+            Record::Wards(wards) => self.tasks.see_wards(&wards),
             Record::Free(record) => self.tasks.free(&record),
             Record::Scan(scan, frames) => self.take_scan(&scan, &frames),
             Record::Sample(sample, frames) => self.take_sample(&sample, &frames),
             Record::Filter(filters) => self.take_filters(&filters),
             Record::Tally(tally) => self.take_tally(&tally),
-            Record::CgroupMade(record) => self.attribution.cgroups.made(&record),
-            Record::CgroupRemoved(record) => self.attribution.cgroups.removed(&record),
+            Record::CgroupMade(record, name) => self.attribution.cgroups.made(&record, name),
+            Record::CgroupRemoved(record, name) => self.attribution.cgroups.removed(&record, name),
             Record::Alarm => self.alarmed = true,
         }
     }
@@ -82,6 +80,17 @@ impl Collector {
         if was_full {
             self.tasks.forget_unseen(self.scan.began_ns);
         }
+    }
+
+    /// A ward's first record is not of its fork, and a scan may overtake the one that is.
+    fn see(&mut self, thread: &thread_record) -> CrewId {
+        let is_newborn = self.tasks.is_newborn(thread);
+        let crew = self.tasks.see(thread);
+        if is_newborn {
+            self.tasks.crew_mut(crew).usage.add(Key::Forks, 1);
+            self.stacks.birth(crew, thread);
+        }
+        crew
     }
 
     fn take_tally(&mut self, tally: &tally) {
@@ -112,7 +121,7 @@ impl Collector {
     }
 
     fn take_sample(&mut self, sample: &sample_record, frames: &[u64]) {
-        let crew = self.tasks.see(&sample.thread);
+        let crew = self.see(&sample.thread);
         let (kernel, user) = frames.split_at(sample.kernel_frames.into());
         let meaning = self.kernel_frames.meaning(kernel);
         let syscall = records::syscall(sample.syscall.into());
@@ -142,7 +151,7 @@ impl Collector {
     }
 
     fn take_scan(&mut self, scan: &scan_record, kernel: &[u64]) {
-        let crew = self.tasks.see(&scan.thread);
+        let crew = self.see(&scan.thread);
         let is_kernel = has_flag(&scan.thread, thread_flag::THREAD_KERNEL);
         if let Some(process) = self.tasks.process_mut(scan.thread.pid).filter(|_| !is_kernel) {
             // The kernel's counters are approximate, and may dip below zero.

@@ -17,8 +17,8 @@ use perf_event_open_sys::bindings::{
 
 use crate::bpf::Bpf;
 use crate::bpf::types::limit;
+use crate::clock::cpu_time_of;
 use crate::cpus;
-use crate::hooks::cpu_time_of;
 use crate::perf::{self, Scope};
 
 const EVENTS: &[(&str, u32, u32)] = &[

@@ -7,7 +7,7 @@ use std::time::Duration;
 const AIM: f64 = 0.5;
 const ALARM: f64 = 0.7;
 /// Attaching walks every thread; this is the share of a core that it may take.
-const ATTACH_SHARE: f64 = 0.002;
+const ATTACH_SHARE: f64 = 0.0015;
 /// An attach soon after a detach waits for the kernel to finish the detach.
 const SETTLING: Duration = Duration::from_millis(50);
 const SHORTEST_WINDOW: Duration = Duration::from_micros(500);
@@ -122,6 +122,6 @@ mod tests {
     fn slow_attaching_spaces_the_windows_out() {
         let windows =
             simulate(&[0.5; 40], Duration::from_millis(8)).iter().filter(|(coverage, _)| *coverage > 0.0).count();
-        assert!((9..=11).contains(&windows), "{windows}");
+        assert!((7..=9).contains(&windows), "{windows}");
     }
 }

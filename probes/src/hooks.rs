@@ -71,11 +71,3 @@ pub fn gate(bpf: &Bpf, cpu: u32, action: gate_action, allowance: Duration) -> Op
     }
     None
 }
-
-/// The CPU time that `work` takes this thread.
-pub fn cpu_time_of<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let now =
-        || Duration::try_from(rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime)).unwrap_or_default();
-    let before = now();
-    (work(), now().saturating_sub(before))
-}

@@ -126,7 +126,7 @@ impl KernelFrames {
         }
         let Self { symbols, known } = self;
         let frame =
-            |&address| *known.entry(address).or_insert_with(|| recognise(symbols.name(address).unwrap_or_default()));
+            |&address| *known.entry(address).or_insert_with(|| recognise(&symbols.name(address).unwrap_or_default()));
         Meaning::of(frames.iter().map(frame))
     }
 }

@@ -27,6 +27,8 @@ pub struct Options {
     pub pids: Vec<u32>,
     /// Cgroups that get a row even while they are empty.
     pub cgroups: Vec<String>,
+    /// Workloads beyond these are summed in one more row.
+    pub most_rows: usize,
     /// Take whole stacks of one event in place of the always-on ones.
     pub profile: Option<LiveProfile>,
 }
@@ -61,6 +63,7 @@ impl Default for Options {
             scan_share: 0.003,
             pids: Vec::new(),
             cgroups: Vec::new(),
+            most_rows: 16_384,
             profile: None,
         }
     }

@@ -17,6 +17,7 @@ impl Plain for types::sample_record {}
 impl Plain for types::scan_record {}
 impl Plain for types::tally {}
 impl Plain for types::thread_record {}
+impl Plain for types::wards_record {}
 
 /// The value at the front of `bytes`, and what follows it.
 pub fn split<T: Plain>(bytes: &[u8]) -> Option<(T, &[u8])> {
@@ -25,41 +26,44 @@ pub fn split<T: Plain>(bytes: &[u8]) -> Option<(T, &[u8])> {
     Some((unsafe { front.as_ptr().cast::<T>().read_unaligned() }, rest))
 }
 
-pub enum Record {
+#[expect(clippy::large_enum_variant, reason = "one exists at a time, on the stack")]
+pub enum Record<'a> {
     /// A fork, an exec, a move to another cgroup or an exit.
     Thread(types::thread_record),
     Free(types::free_record),
+    Wards(types::wards_record),
     /// With its kernel frames, innermost first.
     Scan(types::scan_record, Vec<u64>),
     /// With its kernel frames, then its user frames.
     Sample(types::sample_record, Vec<u64>),
     Filter(types::filter_record),
     Tally(types::tally),
-    CgroupMade(types::cgroup_record),
-    CgroupRemoved(types::cgroup_record),
+    CgroupMade(types::cgroup_record, &'a [u8]),
+    CgroupRemoved(types::cgroup_record, &'a [u8]),
     Alarm,
 }
 
-impl Record {
+impl<'a> Record<'a> {
     /// The record at the front of `bytes` and what follows it, or `None` if it is incomplete.
-    pub fn split(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        fn plain<T: Plain>(bytes: &[u8], variant: fn(T) -> Record) -> Option<(Record, &[u8])> {
+    pub fn split(bytes: &'a [u8]) -> Option<(Self, &'a [u8])> {
+        fn plain<'a, T: Plain>(bytes: &'a [u8], variant: fn(T) -> Record<'a>) -> Option<(Record<'a>, &'a [u8])> {
             split(bytes).map(|(record, rest)| (variant(record), rest))
         }
         match kind(split::<u32>(bytes)?.0) {
             kind::RECORD_FORK | kind::RECORD_EXEC | kind::RECORD_MOVE | kind::RECORD_EXIT => plain(bytes, Self::Thread),
             kind::RECORD_FREE => plain(bytes, Self::Free),
+            kind::RECORD_WARDS => plain(bytes, Self::Wards),
             kind::RECORD_FILTER => plain(bytes, Self::Filter),
             kind::RECORD_TALLY => plain(bytes, Self::Tally),
-            kind::RECORD_MKDIR => plain(bytes, Self::CgroupMade),
-            kind::RECORD_RMDIR => plain(bytes, Self::CgroupRemoved),
+            kind::RECORD_MKDIR => split(bytes).map(|(record, name)| (Self::CgroupMade(record, name), &[][..])),
+            kind::RECORD_RMDIR => split(bytes).map(|(record, name)| (Self::CgroupRemoved(record, name), &[][..])),
             kind::RECORD_SCAN => {
                 let (scan, rest) = split::<types::scan_record>(bytes)?;
                 frames(rest, scan.kernel_frames).map(|(frames, rest)| (Self::Scan(scan, frames), rest))
             }
             kind::RECORD_SAMPLE => {
                 let (sample, rest) = split::<types::sample_record>(bytes)?;
-                frames(rest, sample.kernel_frames + sample.user_frames)
+                frames(rest, sample.kernel_frames.checked_add(sample.user_frames)?)
                     .map(|(frames, rest)| (Self::Sample(sample, frames), rest))
             }
             kind::RECORD_ALARM => Some((Self::Alarm, &[])),
@@ -83,4 +87,25 @@ pub fn syscall(id: u32) -> Option<Syscall> {
     let abi = if id & syscall_bits::SYSCALL_COMPAT.0 == 0 { native } else { compat };
     (id != syscall_bits::SYSCALL_NONE.0)
         .then_some(Syscall { abi, number: (id & syscall_bits::SYSCALL_INVALID.0) as u16 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_records() {
+        let kinds = [
+            kind::RECORD_FORK,
+            kind::RECORD_WARDS,
+            kind::RECORD_SCAN,
+            kind::RECORD_SAMPLE,
+            kind::RECORD_TALLY,
+            kind::RECORD_MKDIR,
+        ];
+        let examples = kinds.map(|it| [&it.0.to_ne_bytes()[..], &[0; 600]].concat());
+        boxtop_fuzz::bytes(&examples, |bytes| {
+            Record::split(bytes).inspect(|(_, rest)| assert!(rest.len() < bytes.len())).is_some()
+        });
+    }
 }

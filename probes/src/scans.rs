@@ -7,13 +7,14 @@ use anyhow::{Context, Result};
 use libbpf_rs::{Iter, Link};
 
 use crate::bpf::Bpf;
-use crate::hooks::cpu_time_of;
+use crate::clock::cpu_time_of;
 use crate::records::Record;
 
 /// A scan that takes longer than this does not end every slot.
-const SLOT_ALLOWANCE: Duration = Duration::from_millis(5);
+const SLOT_ALLOWANCE: Duration = Duration::from_millis(4);
 /// Until some thread is seen blocked there is little for more scans to tell apart.
 const CALM_GAP: Duration = Duration::from_millis(200);
+const CALM_SHARE: f64 = 1.0 / 3.0;
 const SHORTEST_GAP: Duration = Duration::from_millis(10);
 /// A scan that leaves no thread out mends what lost records broke.
 const FULL_SCAN_GAP: Duration = Duration::from_secs(60);
@@ -56,7 +57,7 @@ impl Scans {
 
     /// When to look at sleeping threads again, if that fits beside the scans that end the slots.
     pub fn next_glance(&self, slot: Duration, eager: bool) -> Option<Instant> {
-        let share = self.share - self.cost.div_duration_f64(slot);
+        let share = self.share * if eager { 1.0 } else { CALM_SHARE } - self.cost.div_duration_f64(slot);
         let gap = Duration::try_from_secs_f64(self.cost.as_secs_f64() / share)
             .ok()
             .filter(|gap| share > 0.0 && *gap < slot)?;

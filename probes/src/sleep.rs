@@ -86,7 +86,7 @@ impl SleepLog {
     }
 
     fn credit(&mut self, scale: f64, usage: &mut Usage) {
-        for (blocker, ns, count) in self.sightings.drain(..) {
+        for (blocker, ns, count) in std::mem::take(&mut self.sightings) {
             if blocker.wait != Wait::Idle || self.awake_ns > 0 {
                 usage.add(Key::BlockedNs(blocker), (ns as f64 * scale) as u64);
                 usage.add(Key::BlockedSeen(blocker), count);

@@ -28,8 +28,7 @@ impl StackFeed {
     pub fn start(options: &Options, kernel: Arc<KernelSymbols>) -> Result<Self> {
         let kernel = Arc::new(Mutex::new(kernel));
         let current = kernel.clone();
-        let name =
-            move |address| current.lock().unwrap_or_else(PoisonError::into_inner).name(address).map(str::to_owned);
+        let name = move |address| current.lock().unwrap_or_else(PoisonError::into_inner).name(address);
         Ok(Self { collector: Collector::start(options, Arc::new(name))?, kernel })
     }
 
@@ -50,10 +49,17 @@ impl StackFeed {
         }
     }
 
-    /// A fork, exec, cgroup move or exit; `kind` says which. An exit may be of any thread.
+    pub fn birth(&mut self, crew: CrewId, record: &thread_record) {
+        self.collector.changed(thread(crew, record), Change::Forked { parent: record.parent_pid });
+        if has_flag(record, thread_flag::THREAD_EXECED) {
+            self.collector.changed(thread(crew, record), Change::Execed);
+        }
+    }
+
+    /// An exit may be of any thread.
     pub fn lifecycle(&mut self, crew: CrewId, record: &thread_record) {
         let change = match record_kind(record.kind) {
-            record_kind::RECORD_FORK => Change::Forked { parent: record.parent_pid },
+            record_kind::RECORD_FORK => return,
             record_kind::RECORD_EXEC => Change::Execed,
             record_kind::RECORD_EXIT => Change::Exited,
             _ => Change::Moved,

@@ -1,10 +1,14 @@
 //! Turns the hooks' tallies into usage.
 
 use boxtop_model::histogram::Bucket;
+use boxtop_model::syscall::OTHER_ERRNO;
 use boxtop_model::{Key, Usage};
 
 use crate::bpf::types::{syscall_bits, tally, tally_key, tally_kind};
 use crate::{records, vm_exits};
+
+/// A seccomp filter can fail each syscall with any of 4,095 errnos. Past this, a process's new ones count as one.
+const MOST_KEYS: usize = 4096;
 
 pub fn pid(tally: &tally) -> u32 {
     (tally.key >> tally_key::TALLY_PID_SHIFT.0) as u32
@@ -16,6 +20,8 @@ pub fn add(tally: &tally, usage: &mut Usage) -> Option<()> {
     let id = tally.key as u32 & ((1 << tally_key::TALLY_KIND_SHIFT.0) - 1);
     let errno = (id >> syscall_bits::SYSCALL_ERRNO_SHIFT.0) as u16;
     let syscall = records::syscall(id & ((1 << syscall_bits::SYSCALL_ERRNO_SHIFT.0) - 1))?;
+    let is_crowded = usage.len() >= MOST_KEYS && usage.get(Key::Errors(syscall, errno)) == 0;
+    let errno = if is_crowded { OTHER_ERRNO } else { errno };
     let durations = tally.values.iter().take(tally.filled.into()).map(|value| (value >> 8, value & 0xff));
     let [first, second, third, ..] = tally.values;
     match tally_kind(kind) {

@@ -121,4 +121,9 @@ mod tests {
             ["cpuid", "cpuid", "npf", "invalid_guest_state"]
         );
     }
+
+    #[test]
+    fn fuzz_event_formats() {
+        boxtop_fuzz::text(&["\tfield:u32 isa;\toffset:24;\tsize:4;\n"], |format| field_offset(format, "isa").is_some());
+    }
 }

@@ -2,10 +2,8 @@
 
 use std::collections::HashMap;
 
-use boxtop_model::sample::Roster;
+use boxtop_model::sample::{Roster, differences};
 use boxtop_model::{Part, PartId, Role};
-
-use super::codec::differences;
 
 #[derive(Default)]
 pub struct Renumbering {

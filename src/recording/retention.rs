@@ -68,4 +68,9 @@ mod tests {
         assert_eq!(parsed, [500_000_000, 500_000_000, 3 << 29, 65_536, 100_000]);
         assert!(["", "500", "-1G", "lots", "1PB", "nan"].iter().all(|text| size(text).is_err()));
     }
+
+    #[test]
+    fn fuzz_sizes() {
+        boxtop_fuzz::text(&["500MB", "1.5 GiB"], |text| size(text).inspect(|bytes| assert!(*bytes > 0)).is_ok());
+    }
 }

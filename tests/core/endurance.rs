@@ -37,7 +37,9 @@ fn records_lost_to_a_full_ring_are_counted_and_measuring_goes_on() {
     }
     let mut export = Export::start("--exact --interval 200ms");
     export.process.signal(libc::SIGSTOP);
-    run(Command::new(workload("wild")).arg("4000")).success();
+    // Every move is a record.
+    let (cgroup, sleeper) = (Cgroup::new("filler"), Process::spawn(load("sleep")));
+    (0..10_000).for_each(|_| _ = cgroup.write("cgroup.procs", sleeper.pid()));
     // Nothing is heard of this cgroup's making.
     let cgroup = Cgroup::new("unheard");
     let mut waiting = cgroup.spawn(load("getppid --count 777 --wait"));

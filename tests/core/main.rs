@@ -1,6 +1,7 @@
 //! The real BPF programs against workloads whose answers are known.
 
 mod accounts;
+mod crowds;
 mod endurance;
 mod failures;
 mod governor;

@@ -50,6 +50,11 @@ impl Identity {
         self.key.ends_with(REMAINDER)
     }
 
+    /// Whether it is a container or a VM, whose id no other live workload has.
+    pub fn is_boxed(&self) -> bool {
+        matches!(self.kind, Kind::Container | Kind::Vm)
+    }
+
     /// Whether gVisor runs it, on any platform.
     pub fn is_gvisor(&self) -> bool {
         self.sandbox.as_ref().is_some_and(|sandbox| sandbox.starts_with("gvisor"))

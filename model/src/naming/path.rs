@@ -38,7 +38,7 @@ impl Reading {
                 Place { parent: at(index.wrapping_sub(1)), name: at(index), child: at(index + 1), depth: index + 1 };
             around.enter(place);
             if let Some(inner) = around.read(place, found.as_ref()) {
-                if inner.is_boxed() {
+                if inner.identity.is_boxed() {
                     around = Surroundings { group: Some(inner.identity.name.clone()), ..Surroundings::default() };
                 }
                 found = Some(inner);
@@ -54,11 +54,6 @@ impl Reading {
             reading.identity.name = reading.identity.cgroup.clone();
         }
         reading
-    }
-
-    /// Whether it is a container or a VM, whose id no other live workload has.
-    pub fn is_boxed(&self) -> bool {
-        matches!(self.identity.kind, Kind::Container | Kind::Vm)
     }
 
     /// Some runtimes divide a workload's cgroup in two.
@@ -99,7 +94,7 @@ impl Surroundings {
 
     /// A workload that starts at this component, inside `outer`.
     fn read(&self, place: Place, outer: Option<&Reading>) -> Option<Reading> {
-        let container = outer.filter(|outer| outer.is_boxed());
+        let container = outer.filter(|outer| outer.identity.is_boxed());
         let own_unit = place.unit().map(|_| label(place.name));
         if let Some(boxed) = place.boxed() {
             // Without a cgroup namespace, an init inside a container repeats the container's path.

@@ -13,7 +13,7 @@ pub use table::{Row, Section, table};
 use crate::Syscall;
 use crate::syscall::Abi;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     /// Of the busiest process; `None` until one has been seen.
     pub seccomp: Option<Seccomp>,
@@ -40,7 +40,7 @@ pub enum Account {
     Network,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Limits {
     /// The tightest quota on its cgroup or one above it.
     pub quota: Option<Quota>,
@@ -61,6 +61,9 @@ pub struct Quota {
     pub cgroup: String,
 }
 
+/// `cores` is never NaN. With `Eq`, two `Arc`s of the same part are equal without a look inside.
+impl Eq for Quota {}
+
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize, JsonSchema,
 )]
@@ -73,7 +76,7 @@ pub enum SeccompMode {
     Filter,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seccomp {
     pub mode: SeccompMode,
     pub filters: u32,
@@ -113,7 +116,7 @@ pub enum Restriction {
     Forced,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadGroup {
     pub state: ThreadState,
     pub count: u32,

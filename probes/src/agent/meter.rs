@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use boxtop_model::sample::Totals;
-use rustix::time::{ClockId, clock_gettime};
 
 use crate::bpf::Bpf;
 use crate::bpf::types::{cpu_state, drop_reason};
 use crate::calibration::Costs;
+use crate::clock::process_cpu_time;
 use crate::cpus::Times;
 
 const DROPS: [(drop_reason, &str); drop_reason::DROP_REASONS.0 as usize] = [
@@ -42,11 +42,11 @@ pub struct Bill {
 
 impl Reading {
     pub fn take(bpf: &Bpf) -> Result<Self> {
-        let agent = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime))?;
+        let agent = process_cpu_time();
         Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent, missed_events: bpf.missed_events() })
     }
 
-    /// `budgeted` is the part of the timer's cost that counts against the budget: a faster timer was asked for.
+    /// `budgeted` is the part of the timer's cost that counts against the budget, where a faster timer was asked for.
     pub fn since(&self, earlier: &Self, costs: Costs, budgeted: f64) -> Bill {
         let machine = |time: fn(&Times) -> u64| time(&self.machine).saturating_sub(time(&earlier.machine));
         let totals = Totals {
@@ -64,7 +64,8 @@ impl Reading {
         for (now, then) in self.cpus.iter().zip(&earlier.cpus) {
             let hooks = Duration::from_nanos(now.spent_ns.saturating_sub(then.spent_ns));
             let timer = costs.sample.mul_f64(now.samples.saturating_sub(then.samples) as f64);
-            let lifecycle = costs.lifecycle.mul_f64(now.lifecycle_events.saturating_sub(then.lifecycle_events) as f64);
+            let lifecycle = costs.lifecycle.mul_f64(now.lifecycle_events.saturating_sub(then.lifecycle_events) as f64)
+                + Duration::from_nanos(now.lifecycle_ns.saturating_sub(then.lifecycle_ns));
             bill.totals.overhead_ns = bill.totals.overhead_ns.max((hooks + timer + lifecycle).as_nanos() as u64);
             bill.hooks = bill.hooks.max(hooks);
             bill.fixed = bill.fixed.max(timer.mul_f64(budgeted) + lifecycle);

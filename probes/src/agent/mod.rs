@@ -1,5 +1,6 @@
 //! The measuring thread, and the handle to it.
 
+mod memory;
 mod meter;
 mod run;
 mod sampler;
@@ -74,10 +75,4 @@ impl Drop for Probes {
         self.ring();
         self.thread.take().map(JoinHandle::join);
     }
-}
-
-/// On the clock that the BPF programs use.
-fn now_ns() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -14,9 +14,10 @@ use rustix::event::{PollFd, PollFlags, poll};
 use super::meter::{LOST_EVENTS, LOST_LIFECYCLE, Reading};
 use super::sampler::Sampler;
 use super::tracer::Tracer;
-use super::{Inbox, now_ns};
+use super::{Inbox, memory};
 use crate::bpf::Bpf;
 use crate::calibration::Costs;
+use crate::clock::monotonic_ns;
 use crate::collector::Collector;
 use crate::kernel_frames::KernelFrames;
 use crate::kernel_symbols::KernelSymbols;
@@ -25,6 +26,9 @@ use crate::vm_exits::VmExits;
 use crate::{Options, cpus, host};
 
 const LONGEST_SLOT: Duration = Duration::from_secs(1);
+/// Start-up lasts until the first reports have been written.
+const STARTING: Duration = Duration::from_secs(6);
+const TIDYING_GAP: Duration = Duration::from_secs(20);
 
 pub struct Parts<'a> {
     pub bpf: &'a Bpf<'a>,
@@ -49,6 +53,7 @@ pub struct Agent<'a> {
     eager: bool,
     slot_began: Instant,
     reading: Reading,
+    tidy_at: Instant,
 }
 
 impl<'a> Agent<'a> {
@@ -64,6 +69,7 @@ impl<'a> Agent<'a> {
             preview: options.first_interval.filter(|first| *first < options.interval),
             eager: options.scan_share > Options::default().scan_share,
             slot_began: Instant::now(),
+            tidy_at: Instant::now() + STARTING,
         };
         agent.follow_host(&[], Duration::ZERO)?;
         agent.scan(Depth { full: true, filters: true, all_stacks: false })?;
@@ -75,7 +81,7 @@ impl<'a> Agent<'a> {
             tasks.next_slot();
             stacks.take(|_| None, &mut Default::default());
         }
-        release_free_memory();
+        memory::release_free_heap();
         agent.parts.tracer.attach(true)?;
         agent.scan(Depth::default())?;
         agent.parts.collector.borrow_mut().discard_slot();
@@ -154,6 +160,7 @@ impl<'a> Agent<'a> {
                     let Collector { attribution, tasks, .. } = &mut *self.parts.collector.borrow_mut();
                     attribution.tag(tasks, pid);
                 }
+                Ok(Control::Watch(path)) => self.parts.collector.borrow_mut().attribution.watch(&path),
                 Err(reason) => return reason == TryRecvError::Empty,
             }
         }
@@ -163,7 +170,7 @@ impl<'a> Agent<'a> {
         (self.parts.drain)();
         let mut collector = self.parts.collector.borrow_mut();
         depth.all_stacks = collector.stacks.wants_idle_threads();
-        collector.scan.begin(now_ns());
+        collector.scan.begin(monotonic_ns());
         self.parts.scans.run(self.parts.bpf, depth, |record| collector.take(record))
     }
 
@@ -172,7 +179,7 @@ impl<'a> Agent<'a> {
         let span = std::mem::replace(&mut self.slot_began, Instant::now()).elapsed();
         let end = std::time::SystemTime::now().try_into()?;
         let earlier = std::mem::replace(&mut self.reading, Reading::take(self.parts.bpf)?);
-        let budgeted = (f64::from(Options::default().sample_hz) / f64::from(self.parts.sampler.hz)).min(1.0);
+        let budgeted = (f64::from(self.parts.sampler.budgeted_hz) / f64::from(self.parts.sampler.hz)).min(1.0);
         let bill = self.reading.since(&earlier, self.parts.costs, budgeted);
         let mut totals = bill.totals;
         traced.throughout &= !totals.dropped.contains_key(LOST_EVENTS);
@@ -204,7 +211,16 @@ impl<'a> Agent<'a> {
         self.parts.tracer.observe(span, bill.hooks, bill.fixed);
         self.parts.tracer.has_guests = self.parts.collector.borrow().tasks.crews.values().any(|crew| crew.is_vcpu);
         self.parts.tracer.begin_slot(self.slot);
+        self.tidy();
         Ok(sample)
+    }
+
+    fn tidy(&mut self) {
+        if self.slot_began >= self.tidy_at {
+            self.tidy_at = self.slot_began + TIDYING_GAP;
+            memory::release_free_heap();
+            memory::unmap_code();
+        }
     }
 
     /// CPUs come and go, KVM gets loaded and the clocksource changes.
@@ -235,13 +251,4 @@ impl<'a> Agent<'a> {
         }
         Ok(())
     }
-}
-
-/// Loading reads several megabytes of BTF, which the allocator would otherwise keep.
-fn release_free_memory() {
-    // SAFETY: it takes no pointer, and touches only free memory.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
 }

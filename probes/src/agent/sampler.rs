@@ -13,6 +13,8 @@ use crate::perf::{self, Scope};
 
 pub struct Sampler {
     pub hz: u32,
+    /// The rate of the default mode. Ticks beyond it were asked for, and leave the hooks their budget.
+    pub budgeted_hz: u32,
     counters: Counters,
     /// Each with the time since it was last heard from.
     timers: BTreeMap<u32, (OwnedFd, Duration)>,
@@ -20,7 +22,7 @@ pub struct Sampler {
 
 impl Sampler {
     pub fn new(hz: u32, counters: Counters) -> Self {
-        Self { hz, counters, timers: BTreeMap::new() }
+        Self { hz, budgeted_hz: hz, counters, timers: BTreeMap::new() }
     }
 
     pub fn period(&self) -> Duration {

@@ -8,13 +8,14 @@ use anyhow::{Context, Result};
 use boxtop_model::Source;
 use libbpf_rs::{MapCore, RingBufferBuilder};
 
+use super::Inbox;
 use super::run::Agent;
 use super::sampler::Sampler;
 use super::tracer::Tracer;
-use super::{Inbox, now_ns};
 use crate::attribution::Attribution;
 use crate::bpf::Bpf;
 use crate::cgroups::{Cgroups, Mounts};
+use crate::clock::monotonic_ns;
 use crate::collector::{Collector, ScanClock};
 use crate::counters::Counters;
 use crate::governor::Governor;
@@ -55,8 +56,8 @@ pub fn with_agent(options: &Options, inbox: Inbox, run: impl FnOnce(Agent) -> Re
     let lifecycle = bpf.attach_lifecycle()?;
     let scans = Scans::new(&bpf, options.scan_share)?;
     let collector = RefCell::new(Collector {
-        attribution: Attribution::new(Cgroups::read(mounts), &host),
-        tasks: Tasks::starting(now_ns()),
+        attribution: Attribution::new(Cgroups::read(mounts), &host, options.most_rows),
+        tasks: Tasks::starting(monotonic_ns()),
         stacks,
         kernel_frames: KernelFrames::new(symbols),
         sample_period_ns: 0,
@@ -84,14 +85,16 @@ pub fn with_agent(options: &Options, inbox: Inbox, run: impl FnOnce(Agent) -> Re
     sampler.open_counters(&bpf, online[0])?;
     let costs = calibration::calibrate(&bpf, &online)?;
     let usual_hz = Options::default().sample_hz;
+    let affordable = options.budget * TIMER_SHARE / costs.sample.as_secs_f64();
+    sampler.budgeted_hz = (affordable as u32 | 1).clamp(SLOWEST_HZ, usual_hz);
     if options.sample_hz == usual_hz {
-        let affordable = options.budget * TIMER_SHARE / costs.sample.as_secs_f64();
-        sampler.hz = (affordable as u32 | 1).clamp(SLOWEST_HZ, usual_hz);
+        sampler.hz = sampler.budgeted_hz;
     }
     host.sample_hz = sampler.hz;
     host.null_syscall_ns = costs.null_syscall.as_nanos() as u64;
     collector.borrow_mut().sample_period_ns = sampler.period().as_nanos() as u64;
-    let governor = Governor::new(options.budget, f64::from(sampler.hz.min(usual_hz)) * costs.sample.as_secs_f64());
+    let governor =
+        Governor::new(options.budget, f64::from(sampler.hz.min(sampler.budgeted_hz)) * costs.sample.as_secs_f64());
     let tracer = Tracer::new(&bpf, &drain, governor, options.exact);
 
     let parts = super::run::Parts {

@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::bpf::Bpf;
 use crate::bpf::types::gate_action;
+use crate::clock::cpu_time_of;
 use crate::governor::{Governor, Outcome, Plan};
-use crate::hooks::{self, Hooks, cpu_time_of};
+use crate::hooks::{self, Hooks};
 use crate::vm_exits::VmExits;
 
 pub struct Tracer<'a> {

@@ -48,13 +48,14 @@ pub fn describe(tasks: &Tasks, crews: &[&Crew], before: Option<&Settings>, usage
                 tids.insert(thread.tid);
                 (tids.len() > ThreadGroup::LISTED).then(|| tids.pop_last());
             }
-            settings.limits.allowed_cpus = settings.limits.allowed_cpus.max(Some(thread.allowed_cpus));
+            settings.limits.allowed_cpus = settings.limits.allowed_cpus.max(Some(thread.allowed_cpus.into()));
         }
     }
     settings.threads = groups
         .into_iter()
         .map(|(state, (count, tids))| ThreadGroup { state, count, tids: tids.into_iter().collect() })
         .collect();
+    settings.threads.shrink_to_fit();
 
     let mut busiest: Vec<_> = cpu_by_process.into_iter().filter(|(id, _)| id.pid != 0).collect();
     busiest.sort_by_key(|(id, cpu_ns)| (std::cmp::Reverse(*cpu_ns), !resident.contains_key(id)));

@@ -13,7 +13,7 @@ use super::Attribution;
 use super::places::Place;
 use super::rows::Owner;
 use super::traits::{Sandbox, Technology, amend, ancestry, is_alive};
-use crate::naming::process;
+use crate::procfs;
 use crate::records::until_nul;
 use crate::tasks::{ProcessId, Tasks};
 
@@ -36,14 +36,14 @@ enum Finding {
 
 fn examine(pid: u32, job: Job) -> Finding {
     let Job::Program { may_be_init } = job else {
-        return process::anonymous_code(pid).map_or(Finding::Nothing, Finding::StubCode);
+        return procfs::anonymous_code(pid).map_or(Finding::Nothing, Finding::StubCode);
     };
     let under_kata =
-        || matches!(process::parent(pid).and_then(process::program), Some(Program::Shim { is_kata: true, .. }));
-    match process::program(pid) {
+        || matches!(procfs::parent(pid).and_then(procfs::program), Some(Program::Shim { is_kata: true, .. }));
+    match procfs::program(pid) {
         Some(Program::Vmm { vmm, .. }) if under_kata() => Finding::KataVmm(vmm),
         Some(program @ (Program::Sentry { .. } | Program::Gofer | Program::Bubblewrap)) => Finding::Program(program),
-        _ if may_be_init && process::is_namespaces_first(pid) => Finding::ContainerInit,
+        _ if may_be_init && procfs::is_namespaces_first(pid) => Finding::ContainerInit,
         program => program.map_or(Finding::Nothing, Finding::Program),
     }
 }
@@ -77,7 +77,7 @@ impl Attribution {
         }
         let place = self.place_of(tasks, id).filter(|place| process.traits.examined_in != Some(place.home))?;
         // A unit's own first process may have a pid namespace too.
-        let is_free = place.reading.identity.unit.is_none() || place.life != place.home;
+        let is_free = place.identity.unit.is_none() || place.life != place.home;
         let entered =
             process.parent.and_then(|parent| self.place_of(tasks, parent)).is_none_or(|above| above.life != place.life);
         let may_be_init = !place.is_boxed() && process.traits.role().is_none() && (is_runtimes || is_free && entered);
@@ -168,7 +168,7 @@ impl Attribution {
                 false
             }
             // Anyone can run a program of that name, so only the host's root is believed.
-            Finding::Program(Program::Dockerd { .. }) if !place.is_boxed() && process::is_roots(id.pid) => {
+            Finding::Program(Program::Dockerd { .. }) if !place.is_boxed() && procfs::is_roots(id.pid) => {
                 self.dockerds.retain(|dockerd| *dockerd != id && is_alive(tasks, *dockerd));
                 self.dockerds.push(id);
                 false
@@ -212,7 +212,7 @@ impl Attribution {
 
     /// Whether the workload in this cgroup is this sandbox, and does not merely run one.
     fn is_whole_of(&mut self, tasks: &Tasks, place: &Place, root: ProcessId, technology: Technology) -> bool {
-        let kind = place.reading.identity.kind;
+        let kind = place.identity.kind;
         if place.is_commons() {
             return false;
         }

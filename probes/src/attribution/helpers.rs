@@ -6,7 +6,7 @@ use boxtop_model::naming::program::Served;
 use super::Attribution;
 use super::namespaces::{has_address, inode};
 use super::traits::{Service, amend, is_alive};
-use crate::naming::Root;
+use crate::root::Root;
 use crate::tasks::{ProcessId, Tasks};
 
 /// A helper starts with its container, so only those that started nearest in time are tried.
@@ -47,7 +47,7 @@ impl Attribution {
         for (helper, served, _) in &waiting {
             // A container must not pass its own work off as another's.
             let place = self.place_of(tasks, *helper).expect("it is alive");
-            let outer = place.is_boxed().then_some(&place.reading.identity.cgroup).filter(|_| !place.is_monitors());
+            let outer = place.is_boxed().then_some(&place.identity.cgroup).filter(|_| !place.is_monitors());
             let rows = self.networks.values().filter_map(|owner| Some((*owner, self.rows.get(owner)?)));
             let rows =
                 rows.filter(|(_, row)| outer.is_none_or(|outer| row.place.path.starts_with(&format!("{outer}/"))));

@@ -58,7 +58,7 @@ impl Attribution {
             let (row, inquiry) = (&self.rows[&owner], self.inquiries.get_mut(&owner).expect("it was due"));
             let (age, facts) = (inquiry.began.elapsed(), &row.facts);
             // An id that is no hash is a name already.
-            let is_named = facts.record.has_name()
+            let is_named = facts.record.as_ref().is_some_and(|record| record.has_name())
                 || row.identity.id.as_ref().is_some_and(|id| id.len() < 32 || !id.starts_with(&row.identity.name))
                 || row.identity.id.is_none() && row.identity.pod.is_some();
             let has_started = inquiry.is_old || age > STARTING || facts.monitor.is_some();
@@ -80,7 +80,7 @@ impl Attribution {
             id: row.identity.id.clone(),
             pod_uid,
             first_process: first_process.map(|id| id.pid),
-            ..Question::about(&row.place.reading)
+            ..row.place.question()
         }
     }
 
@@ -93,7 +93,7 @@ impl Attribution {
         let row = self.rows.get_mut(&owner).expect("an inquiry ends with its row");
         let facts = &mut row.facts;
         (facts.id, facts.monitor) = (facts.id.take().or(answer.id), monitor.or(facts.monitor));
-        facts.record = answer.record.or(std::mem::take(&mut facts.record));
+        facts.record = Some(answer.record.or(*facts.record.take().unwrap_or_default()).into());
         let before = row.identity.clone();
         row.rename(owner);
         if row.identity != before {

@@ -42,9 +42,10 @@ pub struct Attribution {
     files: Files,
     throttling: Throttling,
     places: Places,
-    boot: String,
-    rows: FxHashMap<Owner, Row>,
-    parts: FxHashMap<PartId, Members>,
+    /// Boxed, because up to half of a table is empty.
+    rows: FxHashMap<Owner, Box<Row>>,
+    parts: FxHashMap<PartId, Box<Members>>,
+    most_rows: usize,
     part_of: FxHashMap<CrewId, PartId>,
     /// The newest container with each id, and the monitors' rows that wait for one.
     containers: HashMap<Link, Owner>,
@@ -63,6 +64,8 @@ pub struct Attribution {
     stale: FxHashSet<Owner>,
     /// The order in which idle rows are read again.
     rotation: VecDeque<Owner>,
+    /// Rows that there was no time to read.
+    unread: FxHashSet<Owner>,
     tidied: Instant,
     next_glance: Instant,
     remainder: Remainder,
@@ -72,20 +75,20 @@ pub struct Attribution {
 }
 
 impl Attribution {
-    pub fn new(cgroups: Cgroups, host: &Host) -> Self {
+    pub fn new(cgroups: Cgroups, host: &Host, most_rows: usize) -> Self {
         let boot: String = host.boot_id.chars().take(8).collect();
         let remainder = Remainder::new(&boot);
-        let (files, throttling, places, rows, parts, part_of, containers, early_monitors) = Default::default();
+        let (files, throttling, rows, parts, part_of, containers, early_monitors) = Default::default();
         let (tenants, networks, inquiries, helpers, dockerds, guests, guard, stale, rotation) = Default::default();
         let roster = Roster::unit(REMAINDER, remainder.part.clone());
         Self {
             cgroups,
             files,
             throttling,
-            places,
-            boot,
+            places: Places::new(boot),
             rows,
             parts,
+            most_rows,
             part_of,
             containers,
             early_monitors,
@@ -98,6 +101,7 @@ impl Attribution {
             guard,
             stale,
             rotation,
+            unread: FxHashSet::default(),
             tidied: Instant::now(),
             next_glance: Instant::now(),
             remainder,
@@ -124,7 +128,7 @@ impl Attribution {
     pub fn watch(&mut self, path: &str) {
         if let Some(ids) = self.cgroups.ids_at(path) {
             let place = self.places.of(&self.cgroups, &ids);
-            let part = self.part_for(Owner::Cgroup(place.home), &place, Role::Main);
+            let part = self.part_for(Owner::Cgroup(place.home), &place, Role::Main, usize::MAX);
             let members = self.parts.get_mut(&part).expect("just made");
             (members.is_watched, members.ids) = (true, Some(ids));
         }
@@ -159,12 +163,12 @@ impl Attribution {
             return;
         }
         self.examine(tasks, span.is_some());
-        self.place_changed(tasks, span);
+        self.place_all(tasks, if span.is_some() { |tasks| &tasks.changed } else { |tasks| &tasks.displaced }, span);
         self.inquire(tasks, span.is_none());
         if span.is_some() {
             self.match_helpers(tasks);
         }
-        self.place_changed(tasks, span);
+        self.place_all(tasks, |tasks| &tasks.displaced, span);
     }
 
     fn crews_in(&self, owner: Owner) -> impl Iterator<Item = CrewId> {

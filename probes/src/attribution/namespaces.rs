@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use boxtop_model::{Key, Usage};
 
-use crate::naming::process;
+use crate::procfs;
 use crate::tasks::ProcessId;
 
 const KINDS: [&str; 8] = ["cgroup", "ipc", "mnt", "net", "pid", "time", "user", "uts"];
@@ -64,7 +64,7 @@ impl Namespaces {
 
     /// What has passed since the last call.
     pub fn read_traffic(&mut self) -> Option<Usage> {
-        let now = process::text(self.witness?.pid, "net/dev", LONGEST_TABLE).map(|table| traffic(&table));
+        let now = procfs::text(self.witness?.pid, "net/dev", LONGEST_TABLE).map(|table| traffic(&table));
         let (before, now) = (std::mem::replace(&mut self.traffic, now)?, now?);
         Some((0..TRAFFIC.len()).map(|index| (TRAFFIC[index].0, now[index].saturating_sub(before[index]))).collect())
     }
@@ -89,7 +89,7 @@ fn traffic(table: &str) -> [u64; TRAFFIC.len()] {
 
 /// Whether the network namespace of `pid` has this address.
 pub fn has_address(pid: u32, address: IpAddr) -> bool {
-    let table = |name| process::text(pid, name, LONGEST_TABLE).unwrap_or_default();
+    let table = |name| procfs::text(pid, name, LONGEST_TABLE).unwrap_or_default();
     match address {
         IpAddr::V4(address) => {
             let (trie, leaf) = (table("net/fib_trie"), format!("-- {address}"));
@@ -98,5 +98,17 @@ pub fn has_address(pid: u32, address: IpAddr) -> bool {
                 .any(|(line, next)| line.ends_with(&leaf) && next.ends_with("host LOCAL"))
         }
         IpAddr::V6(address) => table("net/if_inet6").contains(&format!("{:032x} ", address.to_bits())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_traffic() {
+        boxtop_fuzz::text(&["Inter-| Receive\n  lo: 5 5\n  eth0: 10 1 0 2 0 0 0 0 20 3 0 4\n"], |table| {
+            traffic(table) == [10, 1, 20, 3, 6]
+        });
     }
 }

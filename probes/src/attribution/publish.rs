@@ -17,16 +17,17 @@ use super::readings::Readings;
 use super::rows::Owner;
 use super::traits::{Technology, is_alive};
 use super::{Attribution, REMAINDER};
-use crate::hooks::cpu_time_of;
+use crate::clock::thread_cpu_time;
 use crate::records::until_nul;
 use crate::tallies;
 use crate::tasks::Tasks;
 
 /// CPU time for reading files, targets and the busiest rows first: in a slot, and at the start.
-const FILES_IN_SLOT: Duration = Duration::from_millis(20);
+const FILES_IN_SLOT: Duration = Duration::from_millis(25);
 const FILES_AT_START: Duration = Duration::from_millis(150);
 /// Limits, memory and traffic change without a thread running, so each slot reads a few idle rows.
 const IDLE_ROWS_IN_SLOT: usize = 4;
+const UNREAD_ROWS_IN_SLOT: usize = 8;
 
 type Used = BTreeMap<PartId, Usage>;
 
@@ -53,21 +54,24 @@ impl Attribution {
             (!is_named, Reverse(*ns), parts[0])
         });
 
-        let mut time_left = if self.begun { FILES_IN_SLOT } else { FILES_AT_START };
+        let allowed = if self.begun { FILES_IN_SLOT } else { FILES_AT_START };
+        let began = (Instant::now(), thread_cpu_time());
+        let mut is_late = false;
         for (owner, runnable_ns) in runnable {
             self.follow_processes(tasks, owner);
 
-            let readings = if time_left.is_zero() {
+            // CPU time takes a syscall to read, and cannot be ahead of the clock.
+            is_late = is_late || began.0.elapsed() > allowed && thread_cpu_time() - began.1 > allowed;
+            let readings = if is_late {
                 if runnable_ns > 0 {
                     self.lapse(tasks, owner);
                     *totals.dropped.entry("cgroup_reads".to_owned()).or_default() += 1;
                 }
-                self.stale.insert(owner);
+                self.unread.insert(owner);
                 None
             } else {
-                let (readings, cost) = cpu_time_of(|| self.read(tasks, owner));
-                time_left = time_left.saturating_sub(cost);
-                Some(readings)
+                self.unread.remove(&owner);
+                Some(self.read(tasks, owner))
             };
 
             self.publish(owner, tasks, readings, &mut usage);
@@ -85,6 +89,7 @@ impl Attribution {
         for _ in 0..IDLE_ROWS_IN_SLOT {
             self.stale.extend(self.rotation.pop_front());
         }
+        self.stale.extend(self.unread.iter().take(UNREAD_ROWS_IN_SLOT));
         if self.rotation.is_empty() {
             self.rotation.extend(self.rows.keys());
         }
@@ -193,7 +198,7 @@ impl Attribution {
         let mut parts = Vec::new();
         for (index, id) in row.parts.iter().enumerate() {
             let (members, old) = (&self.parts[id], self.roster.get(id));
-            let crews: Vec<_> = members.crews.iter().map(|crew| &tasks.crews[crew]).collect();
+            let crews: Vec<_> = members.crews.iter().map(|crew| &*tasks.crews[crew]).collect();
             let used = usage.entry(*id).or_default();
             let Description { mut settings, threads, resident_bytes } =
                 describe(tasks, &crews, old.map(|old| &*old.settings), used);
@@ -267,6 +272,7 @@ impl Attribution {
         }
         let row = self.rows.remove(&owner).expect("just published");
         self.inquiries.remove(&owner);
+        self.unread.remove(&owner);
         for cgroup in &row.tenancies {
             self.tenants.entry(*cgroup).and_modify(|tenants| *tenants -= 1);
         }

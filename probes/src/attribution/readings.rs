@@ -5,15 +5,15 @@ use std::time::{Duration, Instant};
 use boxtop_model::settings::{Account, Limits};
 use boxtop_model::{Key, PartId, Role, Usage};
 use rustc_hash::FxHashMap;
-use rustix::time::{ClockId, clock_gettime};
 
 use super::rows::Owner;
 use super::traits::is_alive;
 use super::{Attribution, sandbox_memory};
 use crate::cgroups::{CgroupIds, Hierarchy, Life, Owned, Statement, slow_limits};
+use crate::clock::monotonic_ns;
 use crate::tasks::{Crew, ProcessId, Tasks};
 
-const LIMITS_KEPT: Duration = Duration::from_secs(10);
+const LIMITS_KEPT: Duration = Duration::from_secs(15);
 const SANDBOX_MEMORY_KEPT: Duration = Duration::from_secs(20);
 /// For this long a process may still be setting itself up.
 const NEW: Duration = Duration::from_secs(2);
@@ -33,8 +33,7 @@ fn weight(crew: &Crew) -> (bool, u64) {
 }
 
 fn is_new(process: ProcessId) -> bool {
-    Duration::try_from(clock_gettime(ClockId::Monotonic))
-        .is_ok_and(|now| now < Duration::from_nanos(process.start_ns) + NEW)
+    Duration::from_nanos(monotonic_ns().saturating_sub(process.start_ns)) < NEW
 }
 
 impl Attribution {
@@ -43,7 +42,7 @@ impl Attribution {
         let mut active = Vec::new();
         for id in &self.rows[&owner].parts {
             let members = self.parts.get_mut(id).expect("it is a row's");
-            let busiest = members.crews.iter().map(|crew| &tasks.crews[crew]).max_by_key(|crew| weight(crew));
+            let busiest = members.crews.iter().map(|crew| &*tasks.crews[crew]).max_by_key(|crew| weight(crew));
             let heaviest = busiest.map(weight).unwrap_or_default();
             if heaviest.0 || members.ids.is_none() {
                 members.ids = busiest.map(|crew| crew.cgroups);
@@ -57,6 +56,9 @@ impl Attribution {
 
     pub(super) fn read(&mut self, tasks: &Tasks, owner: Owner) -> Readings {
         let mut readings = Readings::default();
+        if owner == Owner::Overflow {
+            return readings;
+        }
         let active = self.active_parts(tasks, owner);
         if let Some((_, ids)) = active.last() {
             let owned = self.owned(owner, ids);
@@ -105,7 +107,7 @@ impl Attribution {
 
     fn read_namespaces(&mut self, tasks: &Tasks, owner: Owner, readings: &mut Readings) {
         let held = self.rows[&owner].namespaces.witness.filter(|id| is_alive(tasks, *id));
-        let crews = self.crews_in(owner).map(|crew| &tasks.crews[&crew]).filter(|crew| !crew.threads.is_empty());
+        let crews = self.crews_in(owner).map(|crew| &*tasks.crews[&crew]).filter(|crew| !crew.threads.is_empty());
         // A gofer has a network namespace apart, bubblewrap's first process stays outside, and runc's are entering.
         let stands_for_it = |crew: &&Crew| {
             let process = &tasks.processes[&crew.process];
@@ -135,7 +137,8 @@ impl Attribution {
         let Some(network) = network else { return };
 
         // Traffic goes to one of the rows that share a namespace, so that sums are right.
-        let is_pause = |owner| self.rows.get(&owner).is_some_and(|row| row.facts.record.is_pause());
+        let is_pause =
+            |owner| self.rows.get(&owner).and_then(|row| row.facts.record.as_ref()).is_some_and(|it| it.is_pause());
         let keeps_it = |holder: &Owner| {
             let namespaces = self.rows.get(holder).map(|row| &row.namespaces).filter(|it| it.network == Some(network));
             namespaces.and_then(|it| it.witness).is_some_and(|id| is_alive(tasks, id))

@@ -24,6 +24,8 @@ pub enum Owner {
     /// A busy process or a sandbox.
     Process(ProcessId),
     KernelThreads,
+    /// All that found no room for a row of their own.
+    Overflow,
 }
 
 pub struct Row {
@@ -38,7 +40,7 @@ pub struct Row {
     /// When the sandbox's own memory was read, and what it was.
     pub sandbox_memory: Option<(Instant, Option<u64>)>,
     /// The pressure and memory cgroups that it has had threads in.
-    pub tenancies: Vec<Cgroup>,
+    pub tenancies: FxHashSet<Cgroup>,
 }
 
 /// What has been found out beyond its cgroup's path.
@@ -49,7 +51,7 @@ pub struct Facts {
     /// The `comm` of its process, or of the program inside bubblewrap.
     pub program: Option<String>,
     pub id: Option<String>,
-    pub record: Record,
+    pub record: Option<Box<Record>>,
     pub monitor: Option<ProcessId>,
 }
 
@@ -74,12 +76,12 @@ impl Members {
 }
 
 impl Row {
-    /// `boot` keeps keys apart in a recording that spans a reboot.
     pub fn new(boot: &str, owner: Owner, place: Rc<Place>) -> Self {
         let key = match owner {
-            Owner::Cgroup(_) => format!("{boot}-{}", place.key),
+            Owner::Cgroup(_) => place.identity.key.clone(),
             Owner::Target(id) | Owner::Process(id) => format!("{boot}-p{}.{}", id.pid, id.start_ns / 1_000_000),
             Owner::KernelThreads => format!("{boot}-kernel"),
+            Owner::Overflow => format!("{boot}-overflow"),
         };
         let (parts, accounts, facts, namespaces, tenancies) = Default::default();
         let identity = Arc::new(Identity { key, ..Identity::default() });
@@ -91,7 +93,7 @@ impl Row {
     /// Brings its identity up to date with its facts.
     pub fn rename(&mut self, owner: Owner) {
         let (key, cgroup) = (self.identity.key.clone(), self.place.path.clone());
-        let read = &self.place.reading.identity;
+        let read = &*self.place.identity;
         let mut identity = match owner {
             // Its container is not known, or has gone.
             Owner::Cgroup(_) if self.place.is_monitors() => {
@@ -104,6 +106,7 @@ impl Row {
                 Identity { key, name, kind: Kind::Process, group, cgroup, pid: Some(id.pid), ..Identity::default() }
             }
             Owner::KernelThreads => Identity { key, name: "kernel threads".to_owned(), cgroup, ..Identity::default() },
+            Owner::Overflow => Identity { key, name: "other workloads".to_owned(), cgroup, ..Identity::default() },
         };
         if let Some(sandbox) = &self.facts.sandbox {
             identity.sandbox = sandbox.label();
@@ -117,9 +120,9 @@ impl Row {
         if let (None, Some(id)) = (&identity.id, &self.facts.id) {
             (identity.name, identity.id) = (label(short_id(id)), Some(label(id)));
         }
-        self.facts.record.apply(&mut identity);
+        self.facts.record.as_ref().inspect(|record| record.apply(&mut identity));
         if identity != *self.identity {
-            self.identity = Arc::new(identity);
+            self.identity = if identity == *read { self.place.identity.clone() } else { Arc::new(identity) };
         }
     }
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use boxtop_model::Role;
 
-use crate::naming::process;
+use crate::procfs;
 
 /// A writable mapping this large is a guest's memory, and so is the largest.
 const GUEST_MAPPING: u64 = 256 << 20;
@@ -21,14 +21,13 @@ pub fn of(pid: u32, role: Role) -> Option<u64> {
         return outside_guest(pid);
     }
     // gVisor keeps its application's memory in a shared file.
-    let kib: u64 = process::status(pid, "RssAnon")?.strip_suffix(" kB")?.parse().ok()?;
+    let kib: u64 = procfs::status(pid, "RssAnon")?.strip_suffix(" kB")?.parse().ok()?;
     Some(kib << 10)
 }
 
 /// `smaps` would say, but by walking all of the guest's page tables.
 fn outside_guest(pid: u32) -> Option<u64> {
-    let writable = process::mappings(pid)?.into_iter().filter(|mapping| mapping.access.starts_with("rw-"));
-    let mut ranges: Vec<_> = writable.map(|mapping| mapping.range).collect();
+    let mut ranges = procfs::mappings(pid, |mapping| mapping.access.starts_with("rw-").then_some(mapping.range))?;
     let size = |range: &Range<u64>| range.end - range.start;
     ranges.sort_unstable_by_key(size);
     ranges.pop();

@@ -91,6 +91,7 @@ pub fn is_alive(tasks: &Tasks, id: ProcessId) -> bool {
 pub fn amend(tasks: &mut Tasks, id: ProcessId, change: impl FnOnce(&mut Traits)) {
     if let Some(process) = tasks.processes.get_mut(&id) {
         change(&mut process.traits);
-        tasks.changed.extend(&process.crews);
+        let crews = process.crews.clone();
+        tasks.displace(crews);
     }
 }

@@ -7,10 +7,14 @@ use boxtop_model::usage::Resource;
 use boxtop_model::{Key, Usage};
 
 use super::files::{field, number};
+use super::host_counts::Count;
 use super::{Cgroup, Cgroups, Files};
 
-const PRESSURES: [(Resource, &str); 3] =
-    [(Resource::Cpu, "cpu.pressure"), (Resource::Memory, "memory.pressure"), (Resource::Io, "io.pressure")];
+const PRESSURES: [(Resource, &str, Option<Count>); 3] = [
+    (Resource::Cpu, "cpu.pressure", None),
+    (Resource::Memory, "memory.pressure", Some(Count::MemoryStalls)),
+    (Resource::Io, "io.pressure", Some(Count::IoStalls)),
+];
 
 /// The cgroups whose accounts are one workload's alone.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -32,8 +36,9 @@ pub struct Statement {
 pub struct Accounts {
     readings: Vec<(Cgroup, Key, u64)>,
     has_lapsed: bool,
-    /// The host's count of refaults and kills when its own were last read.
-    host_counts: Option<u64>,
+    /// What was last read, and in which slot; 0 if never.
+    owned: Owned,
+    read_in_slot: u64,
 }
 
 impl Accounts {
@@ -43,34 +48,39 @@ impl Accounts {
     }
 
     pub fn read(&mut self, cgroups: &Cgroups, files: &mut Files, owned: Owned) -> Statement {
-        let mut totals = Vec::new();
-        if let Some(cgroup) = owned.pressure {
-            for (resource, name) in PRESSURES {
-                let us =
-                    files.read(cgroups, cgroup, name).and_then(|text| number(text.lines().next()?.rsplit_once('=')?.1));
-                totals.extend(us.map(|us| (Account::Pressure, cgroup, Key::PressureNs(resource), us * 1000)));
-            }
-        }
+        let last_slot = if self.owned == owned { self.read_in_slot } else { 0 };
+        (self.owned, self.read_in_slot) = (owned, files.slot);
+        let is_news = |files: &mut Files, count| files.host_has_counted(count, last_slot);
         let mut statement = Statement::default();
-        if let Some(cgroup) = owned.memory {
-            let charge = if cgroup.is_v2() { "memory.current" } else { "memory.usage_in_bytes" };
-            statement.memory_bytes = files.read(cgroups, cgroup, charge).and_then(number);
-            if statement.memory_bytes.is_some() {
-                let events = self.memory_events(cgroups, files, cgroup).into_iter();
-                totals.extend(events.filter_map(|(key, total)| Some((Account::Memory, cgroup, key, total?))));
+        let mut note = |statement: &mut Statement, account, cgroup, key, total: Option<u64>| {
+            if let Some(gain) = total.and_then(|total| self.gain(cgroups, cgroup, key, total)) {
+                statement.usage.add(key, gain);
+                statement.accounts.insert(account);
+            }
+        };
+        if let Some(cgroup) = owned.pressure {
+            for (resource, name, count) in PRESSURES {
+                if count.is_none_or(|count| is_news(files, count)) {
+                    let ns = files.read(cgroups, cgroup, name).and_then(stalled_us).map(|us| us * 1000);
+                    note(&mut statement, Account::Pressure, cgroup, Key::PressureNs(resource), ns);
+                }
             }
         }
-        for (account, cgroup, key, total) in totals {
-            let before = match self.readings.iter_mut().find(|(of, what, _)| (*of, *what) == (cgroup, key)) {
-                Some((.., last)) => Some(std::mem::replace(last, total)),
-                None => {
-                    self.readings.push((cgroup, key, total));
-                    (cgroups.is_new(cgroup) && !self.has_lapsed).then_some(0)
-                }
+        if let Some(cgroup) = owned.memory {
+            let (charge, kills_file, prefix) = match cgroup.is_v2() {
+                true => ("memory.current", "memory.events", ""),
+                false => ("memory.usage_in_bytes", "memory.oom_control", "total_"),
             };
-            if let Some(before) = before {
-                statement.usage.add(key, total.saturating_sub(before));
-                statement.accounts.insert(account);
+            statement.memory_bytes = files.read(cgroups, cgroup, charge).and_then(number);
+            note(&mut statement, Account::Memory, cgroup, Key::MemoryLimitHits, limit_hits(cgroups, files, cgroup));
+            if is_news(files, Count::Kills) {
+                let total = files.read_once(cgroups, cgroup, kills_file).and_then(kills);
+                note(&mut statement, Account::Memory, cgroup, Key::OomKills, total);
+            }
+            // This file is the dearest by far, and some workload on a busy host is always refaulting.
+            if is_news(files, Count::Refaults) && (last_slot == 0 || statement.may_have_refaulted()) {
+                let total = files.read_once(cgroups, cgroup, "memory.stat").and_then(|text| refaults(text, prefix));
+                note(&mut statement, Account::Memory, cgroup, Key::Refaults, total);
             }
         }
         // A cgroup that it has left is not coming back.
@@ -78,30 +88,63 @@ impl Accounts {
         statement
     }
 
-    fn memory_events(&mut self, cgroups: &Cgroups, files: &mut Files, cgroup: Cgroup) -> [(Key, Option<u64>); 3] {
-        // These files are the dearest, and cannot have changed if the host's own counts have not.
-        let host = files.host_refaults_and_kills();
-        let are_news = host.is_none() || std::mem::replace(&mut self.host_counts, host) != host;
-        let mut read = |name, value: fn(&str) -> Option<u64>| files.read_once(cgroups, cgroup, name).and_then(value);
-        let (refaults, kills) = match (are_news, cgroup.is_v2()) {
-            (false, _) => (None, None),
-            (true, true) => (read("memory.stat", |text| refaults(text, "")), read("memory.events", kills)),
-            (true, false) => (read("memory.stat", |text| refaults(text, "total_")), read("memory.oom_control", kills)),
+    /// Since the last reading, if there was one.
+    fn gain(&mut self, cgroups: &Cgroups, cgroup: Cgroup, key: Key, total: u64) -> Option<u64> {
+        let before = match self.readings.iter_mut().find(|(of, what, _)| (*of, *what) == (cgroup, key)) {
+            Some((.., last)) => Some(std::mem::replace(last, total)),
+            None => {
+                self.readings.reserve_exact(1);
+                self.readings.push((cgroup, key, total));
+                (cgroups.is_new(cgroup) && !self.has_lapsed).then_some(0)
+            }
         };
-        let limit_hits = match cgroup.is_v2() {
-            true => files
-                .read(cgroups, cgroup, "memory.events")
-                .and_then(|text| Some(field(text, "high")? + field(text, "max")?)),
-            false => files.read(cgroups, cgroup, "memory.failcnt").and_then(number),
-        };
-        [(Key::Refaults, refaults), (Key::OomKills, kills), (Key::MemoryLimitHits, limit_hits)]
+        before.map(|before| total.saturating_sub(before))
     }
 }
 
+impl Statement {
+    /// A refault waits for storage or for swap.
+    fn may_have_refaulted(&self) -> bool {
+        let signs = [Key::PressureNs(Resource::Io), Key::PressureNs(Resource::Memory), Key::MemoryLimitHits];
+        !self.accounts.contains(&Account::Pressure) || signs.iter().any(|sign| self.usage.get(*sign) > 0)
+    }
+}
+
+fn limit_hits(cgroups: &Cgroups, files: &mut Files, cgroup: Cgroup) -> Option<u64> {
+    if !cgroup.is_v2() {
+        return number(files.read(cgroups, cgroup, "memory.failcnt")?);
+    }
+    let events = files.read(cgroups, cgroup, "memory.events")?;
+    Some(field(events, "high")? + field(events, "max")?)
+}
+
+/// The total of a pressure file's `some` line.
+pub(super) fn stalled_us(text: &str) -> Option<u64> {
+    number(text.lines().next()?.rsplit_once('=')?.1)
+}
+
 pub(super) fn refaults(text: &str, prefix: &str) -> Option<u64> {
-    ["anon", "file"].iter().map(|kind| field(text, &format!("{prefix}workingset_refault_{kind}"))).sum()
+    let [anon, file] = ["anon", "file"].map(|kind| field(text, &format!("{prefix}workingset_refault_{kind}")));
+    anon?.checked_add(file?)
 }
 
 pub(super) fn kills(text: &str) -> Option<u64> {
     field(text, "oom_kill")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_accounts() {
+        let examples = [
+            "some avg10=0.00 total=12\nfull total=3\n",
+            "oom_kill 1\n",
+            "workingset_refault_anon 1\nworkingset_refault_file 2\n",
+        ];
+        boxtop_fuzz::text(&examples, |text| {
+            [stalled_us(text), kills(text), refaults(text, "")].iter().any(Option::is_some)
+        });
+    }
 }

@@ -1,12 +1,11 @@
 //! Reads cgroups' files, keeping open those that are read in every slot.
 
-use std::cell::OnceCell;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use rustc_hash::FxHashMap;
 
-use super::accounts::{kills, refaults};
+use super::host_counts::{Count, HostCounts};
 use super::{Cgroup, Cgroups};
 use crate::descriptors;
 
@@ -20,20 +19,19 @@ pub struct Files {
     room: usize,
     buffer: Vec<u8>,
     pub(super) slot: u64,
-    host_counts: OnceCell<Option<u64>>,
+    host_counts: HostCounts,
 }
 
 impl Default for Files {
     fn default() -> Self {
         let room = MOST_KEPT.min(descriptors::spare() / 2) as usize;
-        Self { kept: FxHashMap::default(), room, buffer: vec![0; 8192], slot: 1, host_counts: OnceCell::new() }
+        Self { kept: FxHashMap::default(), room, buffer: vec![0; 8192], slot: 1, host_counts: HostCounts::default() }
     }
 }
 
 impl Files {
     pub fn next_slot(&mut self) {
         self.slot += 1;
-        self.host_counts.take();
         self.kept.retain(|_, (_, used)| *used + SLOTS_KEPT >= self.slot);
     }
 
@@ -47,10 +45,8 @@ impl Files {
         Some(text)
     }
 
-    /// A sum that changes whenever any cgroup refaults or has a process killed.
-    pub(super) fn host_refaults_and_kills(&self) -> Option<u64> {
-        let sum = |text: String| Some(refaults(&text, "")? + kills(&text)?);
-        *self.host_counts.get_or_init(|| fs::read_to_string("/proc/vmstat").ok().and_then(sum))
+    pub(super) fn host_has_counted(&mut self, count: Count, since_slot: u64) -> bool {
+        self.host_counts.has_changed(count, since_slot, self.slot)
     }
 
     pub fn read_once(&mut self, cgroups: &Cgroups, cgroup: Cgroup, name: &str) -> Option<&str> {

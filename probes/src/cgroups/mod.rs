@@ -2,6 +2,7 @@
 
 mod accounts;
 mod files;
+mod host_counts;
 mod limits;
 mod mounts;
 mod nodes;
@@ -23,7 +24,6 @@ use rustc_hash::FxHashSet;
 pub use throttling::Throttling;
 
 use crate::bpf::types::{cgroup_record, hierarchy as tree, limit};
-use crate::records::until_nul;
 
 pub const HIERARCHIES: usize = tree::HIERARCHIES.0 as usize;
 
@@ -98,20 +98,20 @@ impl Cgroups {
         mounts.find(|mount| mount.hierarchy_id == hierarchy_id).map(|mount| &*mount.path)
     }
 
-    fn note(&mut self, record: &cgroup_record, is_new: bool) -> Cgroup {
+    fn note(&mut self, record: &cgroup_record, name: &[u8], is_new: bool) -> Cgroup {
         let cgroup = Cgroup { hierarchy_id: record.hierarchy_id, id: record.id };
         if self.directory_of(record.hierarchy_id).is_some() {
-            self.tree.insert(cgroup, record.parent_id, until_nul(&record.name), is_new);
+            self.tree.insert(cgroup, record.parent_id, name, is_new);
         }
         cgroup
     }
 
-    pub fn made(&mut self, record: &cgroup_record) {
-        self.note(record, true);
+    pub fn made(&mut self, record: &cgroup_record, name: &[u8]) {
+        self.note(record, name, true);
     }
 
-    pub fn removed(&mut self, record: &cgroup_record) {
-        let cgroup = self.note(record, false);
+    pub fn removed(&mut self, record: &cgroup_record, name: &[u8]) {
+        let cgroup = self.note(record, name, false);
         self.tree.remove(cgroup);
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use boxtop_model::host::CgroupLayout;
 
 use super::{HIERARCHIES, Hierarchy};
-use crate::naming::process;
+use crate::procfs;
 
 const HOST_CGROUP_NAMESPACE: u64 = 0xEFFF_FFFB;
 
@@ -35,7 +35,7 @@ fn in_host_cgroup_namespace(process: &str) -> bool {
 /// The nearest ancestor outside our container, such as its shim.
 fn process_outside() -> Option<u32> {
     let own = namespace("self", "mnt")?;
-    let mut ancestors = std::iter::successors(Some(std::process::id()), |pid| process::parent(*pid)).take(64);
+    let mut ancestors = std::iter::successors(Some(std::process::id()), |pid| procfs::parent(*pid)).take(64);
     ancestors.find(|pid| {
         let pid = pid.to_string();
         namespace(&pid, "mnt").is_some_and(|mounts| mounts != own) && in_host_cgroup_namespace(&pid)
@@ -116,5 +116,11 @@ mod tests {
         }
         assert!(mounts.get(Hierarchy::Cpuset).is_none());
         assert_eq!(mounts.layout(), CgroupLayout::Hybrid);
+    }
+
+    #[test]
+    fn fuzz_mounts() {
+        let both = "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 none rw\n31 1 0:27 / /c rw - cgroup none rw,cpu,cpuacct\n3:cpu,cpuacct:/\n";
+        boxtop_fuzz::text(&[both], |text| Mounts::parse("/".into(), text, text).mask() != 0);
     }
 }

@@ -21,7 +21,7 @@ struct Level {
 
 #[derive(Default)]
 pub struct Throttling {
-    levels: FxHashMap<Cgroup, Level>,
+    levels: FxHashMap<Cgroup, Box<Level>>,
 }
 
 fn lineage(cgroups: &Cgroups, ids: &CgroupIds) -> impl Iterator<Item = Cgroup> {
@@ -33,7 +33,7 @@ impl Throttling {
     pub fn read(&mut self, cgroups: &Cgroups, files: &mut Files, ids: &CgroupIds) -> (Option<Quota>, Option<Usage>) {
         let (mut tightest, mut most) = (None::<Quota>, Some(Counts::default()));
         for cgroup in lineage(cgroups, ids) {
-            let fresh = || Level { totals: cgroups.is_new(cgroup).then(Counts::default), ..Level::default() };
+            let fresh = || Level { totals: cgroups.is_new(cgroup).then(Counts::default), ..Level::default() }.into();
             let level = self.levels.entry(cgroup).or_insert_with(fresh);
             if level.read_in_slot != files.slot {
                 level.read(cgroups, files, cgroup);

@@ -9,7 +9,8 @@ use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
-use rustix::time::{ClockId, clock_gettime};
+
+use crate::clock::monotonic_ns;
 use serde::{Deserialize, Serialize};
 
 use super::{Cgroup, Namespace, ReadOnlyRoot, User};
@@ -155,11 +156,6 @@ fn prctl(option: libc::c_int, first: libc::c_ulong, second: libc::c_ulong) -> io
 
 pub(super) fn checked(result: libc::c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
-}
-
-pub fn monotonic_ns() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 struct Progress {

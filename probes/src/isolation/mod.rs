@@ -11,9 +11,9 @@ mod user;
 
 pub use cgroup::{Accounts, Cgroup};
 pub use claim::Scratch;
-pub use launch::{Filter, Instruction, Launch, Mitigation, Started, monotonic_ns};
+pub use launch::{Filter, Instruction, Launch, Mitigation, Started};
 pub use libraries::Libraries;
 pub use network::{Link, Namespace};
-pub use process::{adopt_orphans, end_descendants, status_field};
+pub use process::{adopt_orphans, end_descendants};
 pub use root::ReadOnlyRoot;
 pub use user::User;

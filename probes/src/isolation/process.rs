@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, set_child_subreaper, wait};
 
+use crate::procfs;
+
 /// Makes this process the parent of every descendant that loses its own.
 pub fn adopt_orphans() {
     // gVisor may refuse, and there this process is init, which adopts them anyway.
@@ -35,16 +37,9 @@ pub fn end_descendants(grace: Duration) {
 }
 
 fn children() -> Vec<Pid> {
-    let own = getpid().as_raw_nonzero().to_string();
     let child = |entry: fs::DirEntry| {
-        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-        let status = fs::read(entry.path().join("status")).ok()?;
-        (status_field(&String::from_utf8_lossy(&status), "PPid")? == own).then_some(pid)
+        let pid = entry.file_name().to_str()?.parse().ok()?;
+        Pid::from_raw(pid as i32).filter(|_| procfs::parent(pid) == Some(std::process::id()))
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
-}
-
-/// A value from the text of `/proc/PID/status`.
-pub fn status_field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
 }

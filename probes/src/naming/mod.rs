@@ -1,8 +1,6 @@
 //! Finds containers' names in runtimes' state on disk. No daemon is asked.
 
 mod guard;
-pub mod process;
-mod root;
 mod stores;
 #[cfg(test)]
 mod tests;
@@ -10,13 +8,14 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use boxtop_model::Identity;
-use boxtop_model::naming::Reading;
 use boxtop_model::naming::program::Program;
 use boxtop_model::naming::records::{Bundle, Record};
 
 pub use guard::Guard;
-pub use root::Root;
 use stores::Stores;
+
+use crate::procfs;
+use crate::root::Root;
 
 #[derive(Clone, Debug, Default)]
 pub struct Question {
@@ -33,10 +32,10 @@ pub struct Question {
 }
 
 impl Question {
-    pub fn about(reading: &Reading) -> Self {
-        let Identity { id, runtime, pod_uid, cgroup, .. } = reading.identity.clone();
+    pub fn about(identity: &Identity, is_nested: bool) -> Self {
+        let Identity { id, runtime, pod_uid, cgroup, .. } = identity.clone();
         let uid = cgroup.split('/').find_map(|name| name.strip_prefix("user-")?.strip_suffix(".slice")?.parse().ok());
-        Self { id, runtime, pod_uid, uid, first_process: None, is_nested: reading.outer_depth.is_some() }
+        Self { id, runtime, pod_uid, uid, first_process: None, is_nested }
     }
 }
 
@@ -56,8 +55,8 @@ pub struct Names {
 impl Names {
     /// `roots` are views of the host's files, and `dockerds` the Docker daemons that run on it.
     pub fn new(roots: &[PathBuf], dockerds: &[u32]) -> Self {
-        let standard = roots.iter().filter_map(|path| Root::open(path)).map(Stores::standard);
-        let of_daemon = |pid: &u32| match process::program(*pid)? {
+        let standard = roots.iter().filter_map(Root::open).map(Stores::standard);
+        let of_daemon = |pid: &u32| match procfs::program(*pid)? {
             Program::Dockerd { data_root, config_file } => {
                 Some(Stores::of_dockerd(Root::of_process(*pid)?, data_root, config_file))
             }
@@ -67,7 +66,7 @@ impl Names {
     }
 
     pub fn answer(&mut self, question: &Question) -> Answer {
-        let parent = question.first_process.and_then(process::parent);
+        let parent = question.first_process.and_then(procfs::parent);
         let monitor = parent.and_then(|pid| Some((pid, Monitor::of(pid)?)));
         let mut answer = Answer { id: question.id.clone(), ..Answer::default() };
         if let Some((pid, monitor)) = &monitor {
@@ -100,7 +99,7 @@ impl Names {
         let folder = match &monitor.bundle {
             Some(bundle) => PathBuf::from(bundle),
             // A shim runs in that container's bundle, and the others lie beside it.
-            None if monitor.runtime == "containerd" => process::working_folder(pid)?.with_file_name(id),
+            None if monitor.runtime == "containerd" => procfs::working_folder(pid)?.with_file_name(id),
             None => return None,
         };
         let bundle = root.json::<Bundle>(folder.join("config.json"));
@@ -121,7 +120,7 @@ struct Monitor {
 
 impl Monitor {
     fn of(pid: u32) -> Option<Self> {
-        Some(match process::program(pid)? {
+        Some(match procfs::program(pid)? {
             Program::Shim { id, .. } => Self { runtime: "containerd", id, name: None, bundle: None },
             Program::Conmon { id, name, bundle } => Self { runtime: "podman", id, name, bundle },
             Program::Runtime { runtime, id } => Self { runtime, id, name: None, bundle: None },

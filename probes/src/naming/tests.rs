@@ -7,6 +7,7 @@ use rustix::fs::{CWD, FileType, Mode, mknodat};
 use serde_json::json;
 
 use super::*;
+use boxtop_model::naming::Reading;
 
 const ID: &str = "5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed5eed";
 const POD: &str = "/kubepods/pod0a1b2c3d-1111-4222-8333-444455556666";
@@ -32,7 +33,8 @@ impl Host {
 
     fn identity(&self, cgroup: &str) -> Identity {
         let reading = Reading::of(&cgroup.replace("POD", POD).replace("ID", ID));
-        let answer = Names::new(&[self.0.path().to_owned()], &[]).answer(&Question::about(&reading));
+        let answer = Names::new(&[self.0.path().to_owned()], &[])
+            .answer(&Question::about(&reading.identity, reading.outer_depth.is_some()));
         let mut identity = reading.identity;
         answer.record.apply(&mut identity);
         identity
@@ -160,7 +162,7 @@ fn a_bad_file_costs_only_the_name() {
     fs::write(&outside, &config).unwrap();
     let damages: [&dyn Fn(&Path); 6] = [
         &|path| fs::write(path, &config[..40]).unwrap(),
-        &|path| fs::write(path, config.clone() + &" ".repeat(root::LARGEST_FILE as usize)).unwrap(),
+        &|path| fs::write(path, config.clone() + &" ".repeat(crate::root::LARGEST_FILE as usize)).unwrap(),
         &|path| fs::write(path, format!("{{\"Deep\":{}", "[".repeat(100_000))).unwrap(),
         &|path| mknodat(CWD, path, FileType::Fifo, Mode::RUSR, 0).unwrap(),
         &|path| symlink(&outside, path).unwrap(),

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::time::{ClockId, clock_gettime};
+use crate::clock::thread_cpu_time;
 
 /// So that an unoptimised build gets as much done.
 const SLOWNESS: f64 = if cfg!(debug_assertions) { 10.0 } else { 1.0 };
-const SHARE_OF_CORE: f64 = 0.003;
+const SHARE_OF_CORE: f64 = 0.002;
 /// Seconds of CPU that can be saved up, and that there are at the start, when every name is new.
 const SAVINGS: f64 = 0.2;
 /// Tables above this size wait for half the savings, so that they cannot starve all the small ones.
@@ -18,10 +18,6 @@ pub struct Allowance {
     /// Seconds of CPU; infinite where there is no limit.
     balance: f64,
     checked: (Instant, Duration),
-}
-
-pub fn thread_cpu_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Allowance {

@@ -10,13 +10,14 @@ use std::sync::Arc;
 
 use boxtop_model::profile::{Frame, FrameKind, Module};
 
-use super::access::{Root, path_of};
+use super::access::path_of;
 use super::allowance::Allowance;
 use super::demangle::demangle;
 use super::elf::{Elf, Extent, Symbol, SymbolTable};
 use super::go;
 use super::names::{Names, inside};
 use super::unwind_table::UnwindTable;
+use crate::root::Root;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// Symbols that may claim one address. Real files have a few aliases; a hostile one would take quadratic time.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use cpp_demangle::error::Error;
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-use super::allowance::thread_cpu_time;
+use crate::clock::thread_cpu_time;
 
 /// A short mangled name can stand for gigabytes.
 const MAX_BYTES: usize = 2048;
@@ -91,5 +91,17 @@ mod tests {
         let steps: String = "123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|n| format!("S0_IS{n}_S{n}_E")).collect();
         let name = demangle(format!("_Z1fI1AIiiE{steps}Evv").as_bytes());
         assert!(name.starts_with("f<A<int, int>, A<A<int, int>") && name.len() < 2 * MAX_BYTES, "{name}");
+    }
+
+    #[test]
+    fn fuzz_symbols() {
+        let symbols = [
+            "_ZN4shop4CartIiE5totalEPKc",
+            "_Z1fIDpDtL1aEES0_IS1_EEvv",
+            "_RNvNtCs1234_7mycrate3foo3bar",
+            "_ZN4core3fmt5write17h0123456789abcdefE@@V1",
+        ];
+        // No longer than what is read of a binary's names.
+        boxtop_fuzz::bytes(&symbols, |symbol| !demangle(&symbol[..symbol.len().min(4096)]).is_empty());
     }
 }

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use super::access::path_of;
+use crate::procfs::MapsLine;
 
 /// Executable mappings kept for one process.
 pub const MAX_MAPPINGS: usize = 4096;
@@ -52,15 +53,8 @@ pub fn read(path: &str) -> Option<Vec<Mapping>> {
 }
 
 fn parse(line: &[u8]) -> Option<Mapping> {
-    let mut fields = line.strip_suffix(b"\n")?.splitn(6, |byte| *byte == b' ');
-    let mut text = || str::from_utf8(fields.next()?).ok();
-    let range = text()?;
-    text().filter(|permissions| permissions.contains('x'))?;
-    let (offset, _device, inode) = (text()?, text()?, text()?);
-    let (start, end) = range.split_once('-')?;
-    let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let path = fields.next().unwrap_or_default().trim_ascii_start();
-    Some(Mapping::new(hex(start)?, hex(end)?, hex(offset)?, inode.parse().ok()?, path))
+    let line = MapsLine::parse(line.strip_suffix(b"\n")?).filter(|line| line.access.contains('x'))?;
+    Some(Mapping::new(line.range.start, line.range.end, line.offset, line.inode, line.name))
 }
 
 #[cfg(test)]
@@ -73,5 +67,12 @@ mod tests {
         assert_eq!(deleted, Some(Mapping::new(0x1000, 0x3000, 0x2000, 77, b"/opt/my app")));
         assert_eq!(parse(b"1000-3000 rwxp 00000000 00:00 0 \n"), Some(Mapping::new(0x1000, 0x3000, 0, 0, b"")));
         assert_eq!(parse(b"1000-3000 rw-p 00000000 fe:01 77 /opt/x\n"), None);
+    }
+
+    #[test]
+    fn fuzz_maps() {
+        boxtop_fuzz::bytes(&["1000-3000 r-xp 00002000 fe:01 77   /opt/my app (deleted)\n"], |line| {
+            parse(line).inspect(|mapping| _ = mapping.file_offset(0x2000)).is_some()
+        });
     }
 }

@@ -1,7 +1,7 @@
 //! Names for compiled-at-run-time code, from the `/tmp/perf-PID.map` that Node, the JVM, Python and others write.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -13,6 +13,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::access::Access;
 use super::allowance::Allowance;
 use super::names::{Names, inside};
+use crate::procfs;
 
 /// Of a longer file only the end is read, which is the newest code.
 const MAX_BYTES: u64 = 64 << 20;
@@ -146,15 +147,11 @@ fn parse(line: &[u8]) -> Option<(Range<u64>, &[u8])> {
 
 impl Author {
     fn of(access: &Access) -> Option<Self> {
-        let read =
-            |name| Some(String::from_utf8_lossy(&fs::read(format!("/proc/{}/{name}", access.pid)).ok()?).into_owned());
-        let (status, stat) = (read("status")?, read("stat")?);
-        let last_of =
-            |key| status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().last()?.parse().ok();
-        let started_ticks: u64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+        let last_of = |name| procfs::status(access.pid, name)?.split_whitespace().last()?.parse().ok();
+        let started_ticks = procfs::started_ticks(access.pid)?;
         let booted_unix = clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec;
         let started_unix = booted_unix + (started_ticks / rustix::param::clock_ticks_per_second()) as i64;
-        Some(Self { pid: last_of("NStgid:").unwrap_or(access.pid), uid: last_of("Uid:")?, started_unix })
+        Some(Self { pid: last_of("NStgid").unwrap_or(access.pid), uid: last_of("Uid")?, started_unix })
     }
 
     /// Not a file that another user planted, or that an earlier process with the same number left.
@@ -218,5 +215,17 @@ mod tests {
         file.set_len(1 << 40).unwrap();
         append(&file, "\n100 10 last\n");
         assert_eq!(name(&mut map, &file, 0x100).as_deref(), Some("last"));
+    }
+
+    #[test]
+    fn fuzz_perf_maps() {
+        let (file, mut map) = (tempfile::tempfile().unwrap(), PerfMap::default());
+        boxtop_fuzz::bytes(&["100 10 first\n0x110 0x20 second\r\n200 1 JS:*third a.js:1\n"], |text| {
+            file.set_len(0).unwrap();
+            append(&file, text);
+            let names = [0x105, 0x110, 0x200].map(|address| name(&mut map, &file, address));
+            assert!(!names.iter().flatten().any(|name| name.contains(char::is_control)));
+            names.iter().all(Option::is_some)
+        });
     }
 }

@@ -54,7 +54,10 @@ pub fn parse(record: &[u8], event: Event) -> Option<Record> {
             let (pid, _tid, start, size, offset) =
                 (fields.u32()?, fields.u32()?, fields.u64()?, fields.u64()?, fields.u64()?);
             let (_device, inode, _generation_and_flags) = (fields.u64()?, fields.u64()?, fields.bytes(16)?);
-            Happening::Mapped { pid, mapping: Mapping::new(start, start + size, offset, inode, until_nul(fields.0)) }
+            Happening::Mapped {
+                pid,
+                mapping: Mapping::new(start, start.checked_add(size)?, offset, inode, until_nul(fields.0)),
+            }
         }
         perf::PERF_RECORD_COMM => {
             let (pid, tid) = (fields.u32()?, fields.u32()?);
@@ -104,4 +107,27 @@ fn sample(mut fields: Fields, event: Event) -> Option<Record> {
     let (owner, name, weight) = (Owner::Unknown, ThreadName::default(), Weight::one(period));
     let happening = Happening::Seen(Observation { owner, pid, tid, name, event, weight, kernel, user });
     Some(Record { time, happening, lost: 0 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_perf_records() {
+        let record = |kind: u32, words: &[u64]| {
+            [u64::from(kind)].iter().chain(words).flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>()
+        };
+        let examples = [
+            record(perf::PERF_RECORD_MMAP2, &[7, 0x1000, 0x1000, 0, 1, 2, 0, 0, 0x612f, 9]),
+            record(perf::PERF_RECORD_COMM, &[7 << 32 | 7, 0x61, 9]),
+            record(perf::PERF_RECORD_FORK, &[7, 7, 9]),
+            record(perf::PERF_RECORD_LOST, &[1, 5, 9]),
+            record(
+                perf::PERF_RECORD_SAMPLE,
+                &[&[7, 9, 1, 2, perf::PERF_CONTEXT_KERNEL, 0x10, 2][..], &[8; 40]].concat(),
+            ),
+        ];
+        boxtop_fuzz::bytes(&examples, |record| parse(record, Event::Cpu).is_some());
+    }
 }

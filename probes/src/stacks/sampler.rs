@@ -7,12 +7,12 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use boxtop_model::profile::Event;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::events::Happening;
 use super::records::{self, Record, SAMPLE_TYPE};
 use super::ring::Ring;
 use super::unwind::Registers;
+use crate::clock::monotonic_ns;
 
 /// The most that a record can hold. The kernel takes off what the other fields need.
 const STACK_BYTES: u32 = 65_528;
@@ -131,7 +131,7 @@ impl Sampler {
             rings.rings.iter().for_each(Ring::enable);
         }
         // The rings are read one after another, so only what came before the first was read is known to be complete.
-        let now = Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default().as_nanos() as u64;
+        let now = monotonic_ns();
         // perf's clock is the host's, and ours may be a time namespace's: nothing is held twice.
         let cut = rings.records[..rings.held].iter().map(|record| record.time).fold(now, u64::max);
         rings.drain();

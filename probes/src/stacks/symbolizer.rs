@@ -20,7 +20,7 @@ use super::watch::Watch;
 /// For the processes' mappings, and again for the functions' names.
 const CACHE_BYTES: usize = 3 << 19;
 const LIVE_CACHE_BYTES: usize = 128 << 20;
-const TRIM_EVERY: Duration = Duration::from_secs(1);
+const TRIM_EVERY: Duration = Duration::from_secs(3);
 const MAX_KERNEL_ADDRESSES: usize = 4096;
 const MAX_SLEEPS: usize = 16 << 10;
 

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::allowance::Allowance;
 use super::binary::Binary;
-use super::elf::Elf;
+use super::elf::{Elf, Extent};
 use super::unwind::{Memory, Registers, Step};
 use super::unwind_table::UnwindTable;
 
@@ -62,6 +62,23 @@ fn a_damaged_binary_still_gives_every_address_a_frame() {
         }
     }
     assert!(parsed > 500);
+}
+
+#[test]
+fn fuzz_binaries() {
+    let code = parse(&fs::read(PROGRAM).unwrap()).unwrap().code[0];
+    let addresses = [0, 1, 2].map(|quarter| code.address + code.size / 4 * quarter);
+    // The same bytes are also tried as Go's table.
+    let go_table = Extent { offset: 0x400, ..code };
+    let mut with_go = fs::read(PROGRAM).unwrap();
+    let header = [0xffff_fff1, 1, 0, code.address, 0, 0, 0, 0, 72, 0, 1 << 20].map(u64::to_ne_bytes);
+    with_go[0x400..][..88].copy_from_slice(header.as_flattened());
+    boxtop_fuzz::bytes(&[fs::read(PROGRAM).unwrap(), with_go], |bytes| {
+        let Some(mut elf) = parse(bytes) else { return false };
+        elf.go_table = Some(go_table);
+        use_in_every_way(&elf, &addresses);
+        true
+    });
 }
 
 #[test]

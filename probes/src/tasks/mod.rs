@@ -6,16 +6,16 @@ mod thread;
 
 use std::sync::Arc;
 
-use boxtop_model::Usage;
 use boxtop_model::blocked::Blocker;
 use boxtop_model::settings::{Seccomp, SeccompMode};
+use boxtop_model::{Key, Usage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use thread::has_flag;
-use thread::{Thread, accounts, state};
+use thread::{CPU_NS, Thread, add_gain, state};
 
 use crate::attribution::Traits;
-use crate::bpf::types::{free_record, record_kind, thread_flag, thread_record};
+use crate::bpf::types::{free_record, record_kind, thread_flag, thread_record, wards_record};
 use crate::cgroups::CgroupIds;
 
 /// A tally can arrive a slot after its process has gone.
@@ -65,12 +65,14 @@ pub struct Crew {
 
 #[derive(Default)]
 pub struct Tasks {
-    /// By the address of the kernel's own struct.
-    pub threads: FxHashMap<u64, Thread>,
-    pub processes: FxHashMap<ProcessId, Process>,
-    pub crews: FxHashMap<CrewId, Crew>,
+    /// By the address of the kernel's own struct. Large values are boxed, because up to half of a table is empty.
+    pub threads: FxHashMap<u64, Box<Thread>>,
+    pub processes: FxHashMap<ProcessId, Box<Process>>,
+    pub crews: FxHashMap<CrewId, Box<Crew>>,
     /// Crews whose usage, threads or state changed in this slot.
     pub changed: FxHashSet<CrewId>,
+    /// Those of them that may now belong in another row.
+    pub displaced: FxHashSet<CrewId>,
     /// A process with several threads changed cgroup, and only one of them was reported.
     pub needs_full_scan: bool,
     latest: FxHashMap<u32, ProcessId>,
@@ -95,7 +97,7 @@ impl Tasks {
     }
 
     pub fn process_mut(&mut self, pid: u32) -> Option<&mut Process> {
-        self.processes.get_mut(self.latest.get(&pid)?)
+        Some(self.processes.get_mut(self.latest.get(&pid)?)?)
     }
 
     /// The crew of `pid`'s that a queued thread most likely belongs to.
@@ -107,6 +109,13 @@ impl Tasks {
     pub fn crew_mut(&mut self, id: CrewId) -> &mut Crew {
         self.changed.insert(id);
         self.crews.get_mut(&id).expect("a crew outlives what refers to it")
+    }
+
+    pub fn displace(&mut self, crews: impl IntoIterator<Item = CrewId>) {
+        for crew in crews {
+            self.changed.insert(crew);
+            self.displaced.insert(crew);
+        }
     }
 
     pub fn crew_for(&mut self, process: ProcessId, cgroups: CgroupIds, is_vcpu: bool) -> CrewId {
@@ -124,7 +133,8 @@ impl Tasks {
         let (threads, usage, behind) = Default::default();
         self.crews.insert(
             id,
-            Crew { process, cgroups, is_vcpu, threads, usage, behind, references: 0, changed_in_slot: self.slot },
+            Crew { process, cgroups, is_vcpu, threads, usage, behind, references: 0, changed_in_slot: self.slot }
+                .into(),
         );
         self.vacant.insert(id);
         id
@@ -139,11 +149,11 @@ impl Tasks {
                 parent,
                 name: record.name,
                 is_kernel: has_flag(record, thread_flag::THREAD_KERNEL),
-                seccomp: inherited.and_then(|parent| parent.seccomp.clone()).filter(|_| record.seccomp_mode != 0),
+                seccomp: inherited.and_then(|parent| parent.seccomp.clone()).filter(|_| record.bits.seccomp_mode != 0),
                 traits: inherited.map(|parent| parent.traits.inherited()).unwrap_or_default(),
                 ..Process::default()
             };
-            self.processes.insert(id, process);
+            self.processes.insert(id, process.into());
             let latest = self.latest.entry(id.pid).or_insert(id);
             *latest = id.max(*latest);
         }
@@ -154,15 +164,28 @@ impl Tasks {
         if record.tid == record.pid {
             process.name = record.name;
         }
-        if record.kind == record_kind::RECORD_EXEC.0 {
+        if record.kind == record_kind::RECORD_EXEC.0 || has_flag(record, thread_flag::THREAD_EXECED) {
             process.traits.after_exec();
         }
-        let mode = state(record).seccomp;
+        let mode = state(record.bits).seccomp;
         let described = process.seccomp.as_ref().is_some_and(|seccomp| seccomp.filters >= record.filters.into());
         if mode != SeccompMode::None && !described {
             process.seccomp = Some(Arc::new(Seccomp { mode, filters: record.filters.into(), ..Seccomp::default() }));
         }
         id
+    }
+
+    /// Whether this is the first that is heard of a process that began while we watched.
+    pub fn is_newborn(&self, record: &thread_record) -> bool {
+        let id = ProcessId { pid: record.pid, start_ns: record.process_start_ns };
+        id.start_ns >= self.began_ns && !self.processes.contains_key(&id)
+    }
+
+    pub fn see_wards(&mut self, wards: &wards_record) {
+        let crew = self.crew_for(self.process_of(wards.guardian).unwrap_or_default(), wards.cgroups, false);
+        let usage = &mut self.crew_mut(crew).usage;
+        usage.add(Key::Forks, wards.processes);
+        add_gain(usage, &wards.accounts, state(wards.bits), wards.bits.allowed_cpus);
     }
 
     /// Brings a thread up to date, and returns the crew that the record puts it in.
@@ -187,14 +210,14 @@ impl Tasks {
         let is_news = record.time_ns >= thread.seen_ns;
         let (old_crew, old_state) = (thread.crew, thread.state);
         if is_news {
-            (thread.tid, thread.seen_ns, thread.state) = (record.tid, record.time_ns, state(record));
-            thread.allowed_cpus = record.allowed_cpus.into();
+            (thread.tid, thread.seen_ns, thread.state) = (record.tid, record.time_ns, state(record.bits));
+            thread.allowed_cpus = record.bits.allowed_cpus;
         }
         // Up to the moment of a move, its time was the old cgroup's.
         let is_move = record.kind == record_kind::RECORD_MOVE.0;
         let payer = if is_move || !is_news { old_crew } else { crew };
         let usage = &mut self.crews.get_mut(&payer).expect("it has a thread or was just made").usage;
-        if thread.credit(accounts(record), usage) || thread.state != old_state {
+        if thread.credit(record.accounts, usage) || thread.state != old_state {
             self.changed.insert(payer);
             self.stirred.insert(record.task);
         }
@@ -211,7 +234,8 @@ impl Tasks {
     }
 
     fn add_thread(&mut self, record: &thread_record, crew: CrewId) {
-        self.threads.insert(record.task, Thread::new(record, crew, record.start_ns < self.began_ns));
+        let has_past = record.start_ns < self.began_ns;
+        self.threads.insert(record.task, Thread::new(record, crew, has_past).into());
         self.join(record.task, crew);
     }
 
@@ -252,7 +276,7 @@ impl Tasks {
         // A scan may already have found another thread at this address.
         if let Some(thread) = self.threads.get_mut(&record.task).filter(|thread| thread.exited) {
             let mut accounts = thread.accounts;
-            accounts[0] = record.cpu_ns;
+            accounts[CPU_NS] = record.cpu_ns;
             thread.credit(accounts, &mut self.crews.get_mut(&thread.crew).expect("it has a thread").usage);
             self.forget(record.task);
         }
@@ -261,10 +285,10 @@ impl Tasks {
     /// After a full scan that began at `scan_ns`: what it did not find has gone, and its records were lost.
     pub fn forget_unseen(&mut self, scan_ns: u64) {
         // One that exited just now still has its last record to come.
-        let unseen = |(task, thread): (&u64, &Thread)| {
-            (thread.seen_ns < scan_ns.saturating_sub(if thread.exited { FREEING_NS } else { 0 })).then_some(*task)
+        let unseen = |task: u64, thread: &Thread| {
+            (thread.seen_ns < scan_ns.saturating_sub(if thread.exited { FREEING_NS } else { 0 })).then_some(task)
         };
-        for task in self.threads.iter().filter_map(unseen).collect::<Vec<_>>() {
+        for task in self.threads.iter().filter_map(|(task, thread)| unseen(*task, thread)).collect::<Vec<_>>() {
             self.forget(task);
         }
     }
@@ -303,6 +327,7 @@ impl Tasks {
     pub fn next_slot(&mut self) -> Vec<CrewId> {
         self.discard_usage();
         self.changed.clear();
+        self.displaced.clear();
         self.slot += 1;
         let gone: Vec<_> =
             self.vacant.extract_if(|id| self.crews[id].changed_in_slot + SLOTS_KEPT < self.slot).collect();

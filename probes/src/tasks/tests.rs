@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use boxtop_model::Key;
-
 use super::*;
 
 struct Simulation {
@@ -22,15 +20,15 @@ impl Simulation {
     }
 
     fn run(&mut self, thread: &mut thread_record, ns: u64) {
-        thread.cpu_ns += ns;
+        thread.accounts[CPU_NS] += ns;
         *self.ran.entry(thread.cgroups[0]).or_default() += ns;
     }
 
     fn exit(&mut self, mut thread: thread_record) {
-        thread.flags |= thread_flag::THREAD_EXITING.0 as u8;
+        thread.flags |= thread_flag::THREAD_EXITING.0 as u16;
         self.send(&mut thread, record_kind::RECORD_EXIT);
         self.run(&mut thread, 7);
-        self.tasks.free(&free_record { task: thread.task, cpu_ns: thread.cpu_ns, ..Default::default() });
+        self.tasks.free(&free_record { task: thread.task, cpu_ns: thread.accounts[CPU_NS], ..Default::default() });
     }
 
     fn end_slot(&mut self) {

@@ -4,54 +4,54 @@ use boxtop_model::settings::{Restriction, SeccompMode, ThreadState};
 use boxtop_model::{Key, Usage};
 
 use super::CrewId;
-use crate::bpf::types::{thread_flag, thread_record};
+use crate::bpf::types::{account, thread_bits, thread_flag, thread_record};
 use crate::sleep::SleepLog;
 
 pub struct Thread {
     pub tid: u32,
     pub crew: CrewId,
     pub state: ThreadState,
-    pub allowed_cpus: u32,
+    pub allowed_cpus: u16,
     pub(super) start_ns: u64,
     pub(super) seen_ns: u64,
     pub(super) exited: bool,
-    pub(super) accounts: [u64; ACCOUNTS.len()],
+    pub(super) accounts: Accounts,
     pub(super) sleep: SleepLog,
 }
 
-const ACCOUNTS: [Key; 8] = [
-    Key::CpuNs,
-    Key::WaitNs,
-    Key::SystemNs,
-    Key::Waits,
-    Key::VoluntarySwitches,
-    Key::InvoluntarySwitches,
-    Key::MinorFaults,
-    Key::MajorFaults,
+pub type Accounts = [u64; account::ACCOUNTS.0 as usize];
+
+pub const CPU_NS: usize = account::ACCOUNT_CPU_NS.0 as usize;
+const WAIT_NS: usize = account::ACCOUNT_WAIT_NS.0 as usize;
+const KEYS: [(account, Key); account::ACCOUNTS.0 as usize] = [
+    (account::ACCOUNT_CPU_NS, Key::CpuNs),
+    (account::ACCOUNT_WAIT_NS, Key::WaitNs),
+    (account::ACCOUNT_SYSTEM_NS, Key::SystemNs),
+    (account::ACCOUNT_WAITS, Key::Waits),
+    (account::ACCOUNT_VOLUNTARY_SWITCHES, Key::VoluntarySwitches),
+    (account::ACCOUNT_INVOLUNTARY_SWITCHES, Key::InvoluntarySwitches),
+    (account::ACCOUNT_MINOR_FAULTS, Key::MinorFaults),
+    (account::ACCOUNT_MAJOR_FAULTS, Key::MajorFaults),
 ];
 
-pub fn accounts(record: &thread_record) -> [u64; ACCOUNTS.len()] {
-    let thread_record { cpu_ns, wait_ns, system_ns, waits, minor_faults, major_faults, .. } = *record;
-    [
-        cpu_ns,
-        wait_ns,
-        system_ns,
-        waits,
-        record.voluntary_switches,
-        record.involuntary_switches,
-        minor_faults,
-        major_faults,
-    ]
+/// Adds what the accounts of threads with these settings gained.
+pub fn add_gain(usage: &mut Usage, gained: &Accounts, state: ThreadState, allowed_cpus: u16) {
+    KEYS.into_iter().for_each(|(index, key)| usage.add(key, gained[index.0 as usize]));
+    let under = |applies: bool| if applies { gained[CPU_NS] } else { 0 };
+    usage.add(Key::StoreBypassBitNs, under(state.store_bypass != Restriction::None));
+    usage.add(Key::IndirectBranchBitNs, under(state.indirect_branch != Restriction::None));
+    usage.add(Key::FilteredNs, under(state.seccomp != SeccompMode::None));
+    usage.add(Key::WaitOnCpusNs(allowed_cpus), gained[WAIT_NS]);
 }
 
-pub fn state(record: &thread_record) -> ThreadState {
+pub fn state(bits: thread_bits) -> ThreadState {
     // The PFA_SPEC_* bits: each restriction is followed by its forced form.
-    let restriction = |bit: u8| match record.atomic_flags >> bit & 3 {
+    let restriction = |bit: u8| match bits.atomic_flags >> bit & 3 {
         0 => Restriction::None,
         1 => Restriction::Set,
         _ => Restriction::Forced,
     };
-    let seccomp = match record.seccomp_mode {
+    let seccomp = match bits.seccomp_mode {
         0 => SeccompMode::None,
         1 => SeccompMode::Strict,
         _ => SeccompMode::Filter,
@@ -69,31 +69,23 @@ impl Thread {
         Self {
             tid: record.tid,
             crew,
-            state: state(record),
-            allowed_cpus: record.allowed_cpus.into(),
+            state: state(record.bits),
+            allowed_cpus: record.bits.allowed_cpus,
             start_ns: record.start_ns,
             seen_ns: 0,
             exited: false,
-            accounts: if has_past { accounts(record) } else { Default::default() },
+            accounts: if has_past { record.accounts } else { Default::default() },
             sleep: SleepLog::starting(if has_past { record.time_ns } else { record.start_ns }),
         }
     }
 
     /// Credits what its accounts have gained. They only rise, so a record that comes late adds nothing.
-    pub(super) fn credit(&mut self, now: [u64; ACCOUNTS.len()], usage: &mut Usage) -> bool {
-        let gained: [u64; ACCOUNTS.len()] =
-            std::array::from_fn(|index| now[index].saturating_sub(self.accounts[index]));
-        for (index, key) in ACCOUNTS.into_iter().enumerate() {
-            self.accounts[index] += gained[index];
-            usage.add(key, gained[index]);
-        }
-        let [cpu_ns, wait_ns, ..] = gained;
-        let under = |applies: bool| if applies { cpu_ns } else { 0 };
-        usage.add(Key::StoreBypassBitNs, under(self.state.store_bypass != Restriction::None));
-        usage.add(Key::IndirectBranchBitNs, under(self.state.indirect_branch != Restriction::None));
-        usage.add(Key::FilteredNs, under(self.state.seccomp != SeccompMode::None));
-        usage.add(Key::WaitOnCpusNs(self.allowed_cpus as u16), wait_ns);
-        self.sleep.was_awake(cpu_ns + wait_ns);
-        cpu_ns + wait_ns > 0
+    pub(super) fn credit(&mut self, now: Accounts, usage: &mut Usage) -> bool {
+        let gained: Accounts = std::array::from_fn(|index| now[index].saturating_sub(self.accounts[index]));
+        self.accounts = std::array::from_fn(|index| now[index].max(self.accounts[index]));
+        add_gain(usage, &gained, self.state, self.allowed_cpus);
+        let awake_ns = gained[CPU_NS] + gained[WAIT_NS];
+        self.sleep.was_awake(awake_ns);
+        awake_ns > 0
     }
 }

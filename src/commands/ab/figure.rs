@@ -62,4 +62,12 @@ mod tests {
         }
         assert!(read("rps", "nothing").unwrap_err().to_string().contains("matches"));
     }
+
+    #[test]
+    fn fuzz_figures() {
+        let pattern: Pattern = r"(\S+) rps$".parse().unwrap();
+        boxtop_fuzz::text(&["10 rps\r\n12,345.5 rps\n"], |output| {
+            pattern.read(output).inspect(|it| assert!(*it > 0.0)).is_ok()
+        });
+    }
 }

@@ -9,7 +9,8 @@ use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use boxtop_probes::isolation::{Launch, Started, adopt_orphans, end_descendants, monotonic_ns};
+use boxtop_probes::clock::monotonic_ns;
+use boxtop_probes::isolation::{Launch, Started, adopt_orphans, end_descendants};
 use rustix::process::{Pid, WaitOptions, wait};
 
 use super::protocol::{Job, Reply, Request, View, status_of};

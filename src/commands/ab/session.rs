@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use boxtop_model::experiment::environment::Sandbox;
-use boxtop_probes::isolation::{Accounts, Cgroup, Launch, Link, Namespace, ReadOnlyRoot, Started, monotonic_ns};
+use boxtop_probes::clock::monotonic_ns;
+use boxtop_probes::isolation::{Accounts, Cgroup, Launch, Link, Namespace, ReadOnlyRoot, Started};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};

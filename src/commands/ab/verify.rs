@@ -5,7 +5,8 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use boxtop_model::experiment::environment::Sandbox;
 use boxtop_model::text::bytes;
-use boxtop_probes::isolation::{Accounts, status_field};
+use boxtop_probes::isolation::Accounts;
+use boxtop_probes::procfs::status_field;
 
 use super::plan::Plan;
 use super::protocol::status_of;

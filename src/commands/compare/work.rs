@@ -163,4 +163,11 @@ mod tests {
         assert!(of(&[0.0, 50.0, 200.0, 300.0]).unwrap().bounds().unwrap().1 > 200.0);
         assert!(of(&[0.0, 100.0, 50.0]).is_err());
     }
+
+    #[test]
+    fn fuzz_totals() {
+        boxtop_fuzz::text(&["total_commands_processed:1234\r\n"], |output| {
+            total(output).inspect(|it| assert!(it.is_finite())).is_ok()
+        });
+    }
 }

@@ -1,14 +1,15 @@
 //! Running totals of every metric that is a rate. Only amounts above zero are added, so none steps back.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use boxtop_model::ledger::Line;
 use boxtop_model::metrics::{self, Metric};
+use boxtop_model::sample::{Roster, differences};
 use boxtop_model::text::Unit;
-use boxtop_model::{Figure, Host, Identity, Key, Report, Sample, Workload, counter};
+use boxtop_model::{Figure, Host, Identity, Key, PartId, Report, Sample, Workload, counter};
 
 /// How many windows a workload's counters outlast it, so that a scrape finds their last values.
 const WINDOWS_KEPT: u32 = 6;
@@ -86,6 +87,8 @@ pub struct Tally {
     pub totals: Vec<Total>,
     /// Thread-seconds.
     pub ledger: BTreeMap<Line, f64>,
+    /// None once it has ended.
+    parts: Vec<PartId>,
     last_seen: Duration,
 }
 
@@ -97,6 +100,7 @@ pub struct Counters {
     pub workloads: HashMap<String, Arc<Tally>>,
     /// The span and totals of all samples so far.
     pub whole: Sample,
+    roster: Roster,
 }
 
 impl Counters {
@@ -107,6 +111,7 @@ impl Counters {
             rates: Arc::default(),
             workloads: HashMap::new(),
             whole: Sample::default(),
+            roster: Roster::new(),
         }
     }
 
@@ -117,12 +122,11 @@ impl Counters {
     pub fn add(&mut self, sample: &Sample) {
         self.whole.absorb(&Sample { span_ns: sample.span_ns, totals: sample.totals.clone(), ..Sample::default() });
         self.follow(rates(&sample.host));
-        let report = Report::new(sample.clone());
+        let stirred = self.follow_parts(sample);
+        let report = Report::of_parts(sample.clone(), stirred.iter().map(|id| (*id, &sample.roster[id])));
         for workload in &report.workloads {
-            let (identity, last_seen) = (workload.identity.clone(), self.measured());
-            let new = || Arc::new(Tally { identity, totals: Vec::new(), ledger: BTreeMap::new(), last_seen });
-            let tally = Arc::make_mut(self.workloads.entry(workload.identity.key.clone()).or_insert_with(new));
-            (tally.identity, tally.last_seen) = (workload.identity.clone(), last_seen);
+            let tally = Arc::make_mut(self.workloads.get_mut(&workload.identity.key).expect("its parts were followed"));
+            tally.identity = workload.identity.clone();
             if workload.usage.is_empty() && workload.outside.is_empty() && !tally.totals.is_empty() {
                 continue;
             }
@@ -134,7 +138,29 @@ impl Counters {
                 *tally.ledger.entry(line).or_default() += cores.value().unwrap_or(0.0) * report.span.seconds();
             }
         }
-        self.retire(report.workloads.len());
+        self.retire();
+    }
+
+    /// Gives all parts of the workloads that ran or changed; the others, which may be thousands, cost nothing.
+    fn follow_parts(&mut self, sample: &Sample) -> BTreeSet<PartId> {
+        let (before, now) = (std::mem::replace(&mut self.roster, sample.roster.clone()), self.measured());
+        let mut stirred: Vec<_> = sample.usage.keys().filter_map(|id| sample.roster.get(id)).collect();
+        for (id, old, new) in differences(&before, &sample.roster) {
+            if let Some(tally) = old.and_then(|part| self.workloads.get_mut(&part.identity.key)).map(Arc::make_mut) {
+                tally.parts.retain(|part| *part != id);
+                tally.last_seen = now.saturating_sub(Duration::from_nanos(sample.span_ns));
+            }
+            if let Some(part) = new {
+                let (identity, totals, ledger, parts) =
+                    (part.identity.clone(), Vec::new(), BTreeMap::new(), Vec::new());
+                let fresh = Tally { identity, totals, ledger, parts, last_seen: now };
+                let tally = self.workloads.entry(part.identity.key.clone()).or_insert_with(|| fresh.into());
+                Arc::make_mut(tally).parts.push(id);
+                stirred.push(part);
+            }
+        }
+        let keys: BTreeSet<_> = stirred.into_iter().map(|part| &part.identity.key).collect();
+        keys.into_iter().flat_map(|key| &self.workloads[key].parts).copied().collect()
     }
 
     /// A source can come or go, as VM exits do with the kvm module. The other totals carry on.
@@ -152,13 +178,15 @@ impl Counters {
     }
 
     /// Forgets ended workloads after a while, and sooner where they end faster than they could be exported.
-    fn retire(&mut self, alive: usize) {
+    fn retire(&mut self) {
         let mut oldest = self.measured().saturating_sub(self.kept_for);
-        let room = alive.saturating_add(self.max_workloads);
-        if self.workloads.len() > room {
-            let mut seen: Vec<_> = self.workloads.values().map(|tally| Reverse(tally.last_seen)).collect();
-            oldest = oldest.max(seen.select_nth_unstable(room).1.0 + Duration::from_nanos(1));
+        let ended = self.workloads.values().filter(|tally| tally.parts.is_empty());
+        let mut seen: Vec<_> = ended.map(|tally| Reverse(tally.last_seen)).collect();
+        if seen.len() > self.max_workloads {
+            oldest = oldest.max(seen.select_nth_unstable(self.max_workloads).1.0 + Duration::from_nanos(1));
         }
-        self.workloads.retain(|_, tally| tally.last_seen >= oldest);
+        if seen.iter().any(|seen| seen.0 < oldest) {
+            self.workloads.retain(|_, tally| !tally.parts.is_empty() || tally.last_seen >= oldest);
+        }
     }
 }

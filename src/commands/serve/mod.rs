@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use boxtop_model::Control;
+use boxtop_probes::Options;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -100,7 +101,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 fn reload(args: &Args, live: &Live, state: &mut State) {
     match args.rules.load() {
         Ok(rules) => {
-            args.live.options(baselines(&rules)).pids.into_iter().for_each(|pid| live.control(Control::Tag(pid)));
+            let Options { pids, cgroups, .. } = args.live.options(baselines(&rules));
+            let controls = pids.into_iter().map(Control::Tag).chain(cgroups.into_iter().map(Control::Watch));
+            controls.for_each(|control| live.control(control));
             state.receivers.note(format_args!("reloaded {} rules", rules.len()));
             state.set_rules(rules);
         }

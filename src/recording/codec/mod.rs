@@ -16,7 +16,6 @@ use boxtop_model::{Host, PartId, Sample};
 use jiff::Timestamp;
 
 pub use json::Unknown;
-pub use roster::differences;
 use stream::{Input, Output};
 
 /// Gives a part the id that it has in the file.

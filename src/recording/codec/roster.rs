@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use boxtop_model::sample::Roster;
-use boxtop_model::{Part, PartId, Settings};
+use boxtop_model::sample::{Roster, differences};
+use boxtop_model::{Part, Settings};
 
 use super::json;
 use super::stream::{Input, Output};
@@ -80,20 +80,6 @@ impl Encoder {
         self.roster = roster.clone();
         Ok(())
     }
-}
-
-/// Each part that was added, changed or removed, as it was and as it is.
-pub fn differences<'a>(
-    old: &'a Roster,
-    new: &'a Roster,
-) -> impl Iterator<Item = (PartId, Option<&'a Arc<Part>>, Option<&'a Arc<Part>>)> {
-    let (mut old, mut new) = (old.iter().peekable(), new.iter().peekable());
-    let pairs = std::iter::from_fn(move || {
-        let id = *old.peek().into_iter().chain(new.peek()).map(|(id, _)| *id).min()?;
-        let [before, after] = [&mut old, &mut new].map(|parts| Some(parts.next_if(|(other, _)| **other == id)?.1));
-        Some((id, before, after))
-    });
-    pairs.filter(|(_, before, after)| before.zip(*after).is_none_or(|(a, b)| !Arc::ptr_eq(a, b) && a != b))
 }
 
 #[derive(Default)]

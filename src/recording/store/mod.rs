@@ -26,6 +26,7 @@ const COLUMNS: &str = "first, count, chunk, era, start_ns, end_ns, recorded_ns, 
 /// A reader waits out a commit on a slow disk. A writer comes back later, with whatever has arrived since.
 const READER_PATIENCE: Duration = Duration::from_secs(20);
 const WRITER_PATIENCE: Duration = Duration::from_secs(2);
+const WRITER_CACHE_KIB: i32 = 256;
 
 /// Where a piece lies in the recording.
 #[derive(Clone, Copy, Debug, Default)]
@@ -127,6 +128,8 @@ impl Store {
     pub fn open_for_writing(path: &Path, must_be_new: bool) -> Result<Self> {
         let lock = file::lock_for_writing(path, must_be_new)?;
         let store = Self::new(connect(path, WRITER_PATIENCE)?, Some(lock)).with_schema()?;
+        // A writer seldom reads a page again.
+        store.database.pragma_update(None, "cache_size", -WRITER_CACHE_KIB)?;
         anyhow::ensure!(store.index_is_whole()?, "it is damaged; record to another file");
         Ok(store)
     }

@@ -1,4 +1,5 @@
 mod any;
+mod crafted;
 mod failures;
 mod incident;
 mod kept;

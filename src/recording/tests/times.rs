@@ -75,3 +75,23 @@ fn a_jump_back_in_an_old_recording_counts_from_its_end() {
     append(&path, &samples);
     assert_eq!(Reader::open(&path).unwrap().find(&"1m ago".parse().unwrap()).unwrap(), 179);
 }
+
+#[test]
+fn fuzz_moments() {
+    let recording = recording("2027-01-01T00:00Z", "2027-01-03T12:00Z");
+    let examples = [
+        "10m ago",
+        "yesterday at 3:00 a.m.",
+        "start+2d",
+        "end-1.5",
+        "@1798898400",
+        "2027-01-02 16:00 +02:00",
+        "9999-12-30",
+    ];
+    boxtop_fuzz::text(&examples, |text| {
+        let resolve = |when: &When| {
+            drop([when.resolve(&now(), &recording), when.resolve_after(recording.start, &now(), &recording)])
+        };
+        text.parse().inspect(resolve).is_ok()
+    });
+}

@@ -14,7 +14,6 @@
 // `causes audit N` instead loads N audit rules that every syscall is matched against, and only in a guest.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/futex.h>
@@ -22,9 +21,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -32,10 +28,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#define IS(a, b) (strcmp(a, b) == 0)
+#include "common.h"
+
 #define PAGE 4096
 #define MOST_THREADS 64
 
@@ -51,29 +47,6 @@ static int file, sockets[2];
 static char page[PAGE];
 static volatile char *mapping;
 static void (*step)(struct worker *);
-
-static void need(int ok, const char *what)
-{
-	if (!ok) {
-		perror(what);
-		exit(2);
-	}
-}
-
-static double now(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-static __attribute__((noinline)) void work(unsigned long left)
-{
-	for (unsigned long value = 1; left--;) {
-		value = value * 2862933555777941757 + 3;
-		__asm__ volatile("" : "+r"(value));
-	}
-}
 
 static void close_all(struct worker *self)
 {

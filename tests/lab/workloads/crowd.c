@@ -6,33 +6,16 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "common.h"
 
 static char **trees;
 
-static void need(int succeeded, const char *what)
-{
-	if (!succeeded) {
-		perror(what);
-		exit(1);
-	}
-}
-
-static double now(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-static void work(double seconds)
+static void call_for(double seconds)
 {
 	for (double end = now() + seconds; now() < end;)
 		getppid();
@@ -78,7 +61,7 @@ static void hold(long cgroups, long active, long threads)
 			need(!pthread_create(&thread, NULL, sleep_for_ever, NULL), "thread");
 		need(write(ready[1], "", 1) == 1, "pipe");
 		for (; cgroup < active; usleep(20000))
-			work(100e-6);
+			call_for(100e-6);
 		sleep_for_ever(NULL);
 	}
 	puts("ready");
@@ -94,7 +77,7 @@ static void churn(long cgroups, long processes, long seconds)
 			make_and_join(cgroup);
 			for (long left = processes / cgroups - 1; left > 0 && fork() != 0; left--)
 				wait(NULL);
-			work(50e-6);
+			call_for(50e-6);
 			_exit(0);
 		}
 		wait(NULL);

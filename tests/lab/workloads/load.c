@@ -16,25 +16,19 @@
 //   --prctl ssbd|ssbd-force|ssbd-noexec|ib|ib-force
 //   --one-thread                         filters and prctls apply to a second thread only
 #define _GNU_SOURCE
-#include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stddef.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
-#define IS(a, b) (strcmp(a, b) == 0)
-#define LENGTH(array) (sizeof(array) / sizeof(*(array)))
+#include "common.h"
 
 struct worker {
 	pthread_t thread;
@@ -50,42 +44,6 @@ static volatile sig_atomic_t stopped;
 static pthread_barrier_t barrier;
 static void (*step)(struct worker *);
 static struct worker *workers;
-
-static void need(int ok, const char *what)
-{
-	if (!ok) {
-		fprintf(stderr, "load: %s: %s\n", what, errno ? strerror(errno) : "not understood");
-		exit(2);
-	}
-}
-
-static double now(clockid_t clock)
-{
-	struct timespec time;
-	clock_gettime(clock, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
-
-// Counted rounds, because reading a clock is a syscall on some hosts.
-static __attribute__((noinline)) void work(unsigned long rounds)
-{
-	for (unsigned long value = 1; rounds--;) {
-		value = value * 6364136223846793005 + 1;
-		__asm__ volatile("" : "+r"(value));
-	}
-}
-
-static double rounds_per_us(void)
-{
-	double best = 1;
-	for (int attempt = 0; attempt < 10; attempt++) {
-		double start = now(CLOCK_MONOTONIC);
-		work(200000);
-		double took = now(CLOCK_MONOTONIC) - start;
-		best = took < best ? took : best;
-	}
-	return 0.2 / best;
-}
 
 static void called(struct worker *self, long result)
 {
@@ -293,7 +251,7 @@ int main(int argc, char **argv)
 	// It repeats, in case the first signal comes just before a sleep.
 	struct itimerval timer = { { 0, 100000 }, { seconds, (seconds - (long)seconds) * 1e6 } };
 	setitimer(ITIMER_REAL, &timer, NULL);
-	double start = now(CLOCK_MONOTONIC), cpu_start = now(CLOCK_PROCESS_CPUTIME_ID);
+	double start = now(), cpu_start = seconds_on(CLOCK_PROCESS_CPUTIME_ID);
 	pthread_barrier_wait(&barrier);
 	run(workers);
 
@@ -308,8 +266,8 @@ int main(int argc, char **argv)
 	struct rusage usage;
 	getrusage(RUSAGE_SELF, &usage);
 	printf("{\"steps\":%lu,\"calls\":%lu,\"errors\":%lu,\"wall_s\":%.6f,\"cpu_s\":%.6f,\"faults\":%ld,\"switches\":%ld}\n",
-	       total.steps, total.calls, total.errors, now(CLOCK_MONOTONIC) - start,
-	       now(CLOCK_PROCESS_CPUTIME_ID) - cpu_start, usage.ru_minflt + usage.ru_majflt,
+	       total.steps, total.calls, total.errors, now() - start,
+	       seconds_on(CLOCK_PROCESS_CPUTIME_ID) - cpu_start, usage.ru_minflt + usage.ru_majflt,
 	       usage.ru_nvcsw + usage.ru_nivcsw);
 	return 0;
 }

@@ -9,34 +9,17 @@
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "common.h"
 
 #define CONNECTIONS 16
 #define MOST_BATCHES (1 << 23)
 
 static int there[2], back[2], connections[CONNECTIONS];
 static float took[MOST_BATCHES];
-
-static void need(int succeeded, const char *what)
-{
-	if (!succeeded) {
-		perror(what);
-		exit(1);
-	}
-}
-
-static double now(void)
-{
-	struct timespec time;
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec + time.tv_nsec / 1e9;
-}
 
 // Each returns how many operations it did.
 static int storm(void)

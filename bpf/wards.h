@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
+// Wards are threads that a storm of forks made, and that user space has not been told of. What they do counts under
+// their guardian, the nearest ancestor that it knows. One that is sampled, scanned or moved stops being a ward.
+#pragma once
+#include "compat.h"
+#include "maps.h"
+
+// Above a guardian's pid: the ward runs another program than its guardian.
+#define WARD_EXECED (1u << 31)
+
+struct ward {
+	// Tells its task from an earlier one with the same tid; 0 while the slot is free.
+	u32 check;
+	u32 guardian;
+};
+
+const volatile u32 ward_mask;
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, u32);
+	__type(value, struct ward);
+} wards SEC(".maps");
+
+static __always_inline u32 check_of(u64 task)
+{
+	return as_number(task) >> 9 | 1;
+}
+
+static __always_inline struct ward *ward_of(u32 tid, u64 task)
+{
+	struct ward *ward = element(&wards, tid & ward_mask);
+
+	return ward && ward->check && ward->check == check_of(task) ? ward : NULL;
+}
+
+// False if its slot is taken.
+static __always_inline bool make_ward(u32 tid, u64 task, u32 guardian)
+{
+	struct ward *ward = element(&wards, tid & ward_mask);
+
+	if (!ward || ward->check)
+		return false;
+	*ward = (struct ward){ .check = check_of(task), .guardian = guardian };
+	return true;
+}
+
+// Its guardian, or 0 if it was no ward.
+static __always_inline u32 release_ward(u32 tid, u64 task)
+{
+	struct ward *ward = ward_of(tid, task);
+
+	if (!ward)
+		return 0;
+	u32 guardian = ward->guardian;
+	barrier();
+	ward->check = 0;
+	return guardian;
+}
+
+// The timer calls this too, so no sum waits for longer than a tick.
+static __always_inline void send_wards(struct cpu_state *cpu)
+{
+	if (cpu->wards.kind && send(&cpu->wards, sizeof(cpu->wards)))
+		cpu->wards.kind = 0;
+}
+
+// Adds an ended ward to the CPU's sum, which holds wards of one kind at a time.
+static __always_inline void add_ward(struct cpu_state *cpu, const struct wards_record *ward)
+{
+	struct wards_record *sum = &cpu->wards;
+	u64 differs = 0;
+
+	*(volatile u8 *)&cpu->adding_ward = true;
+	barrier();
+	for (u32 word = 0; word < __builtin_offsetof(struct wards_record, processes) / 8; word++)
+		differs |= ((u64 *)sum)[word] ^ ((u64 *)ward)[word];
+	if (differs) {
+		send_wards(cpu);
+		cpu->dropped[DROP_LIFECYCLE] += sum->kind != 0;
+		*sum = *ward;
+	} else {
+		sum->processes += ward->processes;
+		for (u32 account = 0; account < ACCOUNTS; account++)
+			sum->accounts[account] += ward->accounts[account];
+	}
+	barrier();
+	*(volatile u8 *)&cpu->adding_ward = false;
+}
