@@ -14,24 +14,34 @@
 
 u64 announcing_paces[1 << PACE_BITS];
 
-#define LIFECYCLE_HOOK(name, tracepoint)                                                      \
-	static __always_inline void on_##name(struct cpu_state *cpu, u64 *args);              \
-	SEC("tp_btf/" #tracepoint) int boxtop_##name(u64 *args)                               \
-	{                                                                                     \
-		struct cpu_state *cpu = element(&cpu_states, 0);                              \
-		if (!cpu)                                                                     \
-			return 0;                                                             \
-		u64 began = ++cpu->lifecycle_events % HOOKS_PER_TIMING ? 0 : bpf_ktime_get_ns(); \
-		on_##name(cpu, args);                                                         \
-		if (began)                                                                    \
-			add_cost(cpu, bpf_ktime_get_ns() - began);                            \
-		return 0;                                                                     \
-	}                                                                                     \
+#define LIFECYCLE_HOOK(name, tracepoint)                                         \
+	static __always_inline void on_##name(struct cpu_state *cpu, u64 *args); \
+	SEC("tp_btf/" #tracepoint) int boxtop_##name(u64 *args)                  \
+	{                                                                        \
+		struct cpu_state *cpu = element(&cpu_states, 0);                 \
+		if (!cpu)                                                        \
+			return 0;                                                \
+		u64 began_ns = begin_timing(cpu);                                \
+		on_##name(cpu, args);                                            \
+		if (began_ns)                                                    \
+			end_timing(cpu, began_ns);                               \
+		return 0;                                                        \
+	}                                                                        \
 	static __always_inline void on_##name(struct cpu_state *cpu, u64 *args)
 
-static __always_inline void add_cost(struct cpu_state *cpu, u64 took_ns)
+// 0 if this hook is not timed.
+static __always_inline u64 begin_timing(struct cpu_state *cpu)
 {
-	cpu->lifecycle_ns += HOOKS_PER_TIMING * (took_ns < LONGEST_HOOK_NS ? took_ns : LONGEST_HOOK_NS);
+	return ++cpu->lifecycle_events % HOOKS_PER_TIMING ? 0 : bpf_ktime_get_ns();
+}
+
+static __always_inline void end_timing(struct cpu_state *cpu, u64 began_ns)
+{
+	u64 ended_ns = bpf_ktime_get_ns(), clock_ns = bpf_ktime_get_ns() - ended_ns, took_ns = ended_ns - began_ns;
+
+	// Only the timed hooks pay for the clock, which they read three times.
+	if (clock_ns < took_ns && took_ns < LONGEST_HOOK_NS)
+		cpu->lifecycle_ns += HOOKS_PER_TIMING * (took_ns - clock_ns) + 3 * clock_ns;
 }
 
 static __always_inline void send_lifecycle(struct cpu_state *cpu, void *record, u64 size)
@@ -50,24 +60,27 @@ static __always_inline void announce(struct cpu_state *cpu, u32 kind, struct tas
 	send_lifecycle(cpu, &record, sizeof(record));
 }
 
-static __always_inline bool is_storm(struct task_struct *parent)
+static __always_inline bool is_storm(struct task_struct *child)
 {
-	u32 pace = as_number((u64)parent->cgroups) * GOLDEN_RATIO >> (64 - PACE_BITS);
+	const bool typed = true;
+	struct css_set *set = child->cgroups;
+	u64 cgroup = cgroup_id(set->dfl_cgrp, typed) + V1_CGROUP_ID(set, HIERARCHY_CPUACCT, cpuacct_cgrp_id);
+	u64 *next_ns = &announcing_paces[cgroup * GOLDEN_RATIO >> (64 - PACE_BITS)];
 
-	return !keeps_pace(&announcing_paces[pace], bpf_ktime_get_ns(), ANNOUNCING_GAP_NS, ANNOUNCING_SAVINGS);
+	return !keeps_pace(next_ns, child->start_time, ANNOUNCING_GAP_NS, ANNOUNCING_SAVINGS);
 }
 
 LIFECYCLE_HOOK(fork, sched_process_fork)
 {
 	struct task_struct *parent = (void *)args[0], *child = (void *)args[1];
-	struct ward *parents = ward_of(parent->pid, args[0]);
+	struct ward *parents = ward_of(parent->pid, parent, true);
 	bool is_thread = child->pid != child->tgid;
 	u32 guardian = parents && !is_thread ? parents->guardian : 0;
 
 	// A process with threads is no ward: another of them could exec, and take over its tid.
 	if (is_thread && parents && parent->pid == parent->tgid)
 		announce(cpu, RECORD_FORK, parent, 0);
-	if (child->cgroups == parent->cgroups && is_storm(parent) && make_ward(child->pid, args[1], guardian ?: parent->tgid))
+	if (child->cgroups == parent->cgroups && is_storm(child) && make_ward(child, guardian ?: parent->tgid))
 		return;
 	// A new thread needs no record until it is sampled, scanned or gone.
 	if (!is_thread)
@@ -78,13 +91,15 @@ LIFECYCLE_HOOK(exec, sched_process_exec)
 {
 	struct task_struct *task = (void *)args[0];
 	u32 old_tid = args[1];
-	struct ward *ward = ward_of(old_tid, args[0]);
+	struct ward *ward = ward_of(task->pid, task, true), *old = ward_slot(old_tid);
 
-	if (ward && old_tid == task->tgid) {
+	if (ward) {
 		ward->guardian |= WARD_EXECED;
 		return;
 	}
-	release_ward(old_tid, args[0]);
+	// A thread that execs takes over the tid and the start time of its process, which was its guardian.
+	if (old_tid != task->pid && old && old->guardian == task->tgid)
+		old->check = 0;
 	announce(cpu, RECORD_EXEC, task, 0);
 }
 
@@ -97,7 +112,7 @@ LIFECYCLE_HOOK(exit, sched_process_exit)
 {
 	struct task_struct *task = (void *)args[0];
 
-	if (!ward_of(task->pid, args[0]))
+	if (!ward_of(task->pid, task, true))
 		announce(cpu, RECORD_EXIT, task, 0);
 }
 
@@ -105,7 +120,7 @@ LIFECYCLE_HOOK(exit, sched_process_exit)
 LIFECYCLE_HOOK(free, sched_process_free)
 {
 	struct task_struct *task = (void *)args[0];
-	u32 guardian = release_ward(task->pid, args[0]) & ~WARD_EXECED;
+	u32 guardian = release_ward(task->pid, task, true) & ~WARD_EXECED;
 
 	if (!guardian) {
 		struct free_record record = { .kind = RECORD_FREE, .task = args[0], .cpu_ns = task->se.sum_exec_runtime };

@@ -94,7 +94,7 @@ static __always_inline u32 home_of(u64 key)
 
 static __noinline struct tally *find_room(struct cpu_state *cpu, u64 key, u64 css_set, u64 task)
 {
-	struct ward *ward = ward_of(key >> TALLY_PID_SHIFT, task);
+	struct ward *ward = ward_of(key >> TALLY_PID_SHIFT, (void *)task, false);
 	struct tally *tally;
 
 	if (ward)

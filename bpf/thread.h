@@ -89,7 +89,7 @@ static __always_inline void read_thread(struct thread_record *record, u32 kind, 
 	record->kind = kind;
 	record->tid = READ(task, pid);
 	// Before its flags are read: if the exit hook has passed it over as a ward, they say that it is exiting.
-	u32 guardian = release_ward(record->tid, (u64)task), flags = READ(task, flags);
+	u32 guardian = release_ward(record->tid, task, typed), flags = READ(task, flags);
 	record->pid = READ(task, tgid);
 	record->parent_pid = READ(parent, tgid);
 	record->task = (u64)task;

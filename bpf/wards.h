@@ -9,7 +9,7 @@
 #define WARD_EXECED (1u << 31)
 
 struct ward {
-	// Tells its task from an earlier one with the same tid; 0 while the slot is free.
+	// From its start time, which tells it from others that map to this slot; 0 while the slot is free.
 	u32 check;
 	u32 guardian;
 };
@@ -22,33 +22,38 @@ struct {
 	__type(value, struct ward);
 } wards SEC(".maps");
 
-static __always_inline u32 check_of(u64 task)
+static __always_inline u32 check_of(struct task_struct *task, const bool typed)
 {
-	return as_number(task) >> 9 | 1;
+	return READ(task, start_time) | 1;
 }
 
-static __always_inline struct ward *ward_of(u32 tid, u64 task)
+static __always_inline struct ward *ward_slot(u32 tid)
 {
-	struct ward *ward = element(&wards, tid & ward_mask);
+	return element(&wards, tid & ward_mask);
+}
 
-	return ward && ward->check && ward->check == check_of(task) ? ward : NULL;
+static __always_inline struct ward *ward_of(u32 tid, struct task_struct *task, const bool typed)
+{
+	struct ward *ward = ward_slot(tid);
+
+	return ward && ward->check && ward->check == check_of(task, typed) ? ward : NULL;
 }
 
 // False if its slot is taken.
-static __always_inline bool make_ward(u32 tid, u64 task, u32 guardian)
+static __always_inline bool make_ward(struct task_struct *task, u32 guardian)
 {
-	struct ward *ward = element(&wards, tid & ward_mask);
+	struct ward *ward = ward_slot(task->pid);
 
 	if (!ward || ward->check)
 		return false;
-	*ward = (struct ward){ .check = check_of(task), .guardian = guardian };
+	*ward = (struct ward){ .check = check_of(task, true), .guardian = guardian };
 	return true;
 }
 
 // Its guardian, or 0 if it was no ward.
-static __always_inline u32 release_ward(u32 tid, u64 task)
+static __always_inline u32 release_ward(u32 tid, struct task_struct *task, const bool typed)
 {
-	struct ward *ward = ward_of(tid, task);
+	struct ward *ward = ward_of(tid, task, typed);
 
 	if (!ward)
 		return 0;

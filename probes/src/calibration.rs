@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use crate::bpf::Bpf;
-use crate::bpf::types::gate_action;
+use crate::bpf::types::{cpu_state, gate_action};
 use crate::hooks::{self, Hooks};
 use crate::perf::{self, Scope};
 
 /// A real workload has pushed the timer's path out of the caches; a tight loop has not.
 const COLD_TIMER: u32 = 2;
+/// A syscall's cost is two hooks and the slow entry path, in about equal parts.
+const REACHING_HOOK: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Costs {
@@ -19,7 +21,14 @@ pub struct Costs {
     /// One timer interrupt, with its program.
     pub sample: Duration,
     /// Reaching one fork, exec, exit or cgroup hook; the programs time themselves.
-    pub lifecycle: Duration,
+    lifecycle: Duration,
+}
+
+impl Costs {
+    /// What those hooks have cost this CPU so far.
+    pub fn of_lifecycle(&self, cpu: &cpu_state) -> Duration {
+        Duration::from_nanos(self.lifecycle.as_nanos() as u64 * cpu.lifecycle_events + cpu.lifecycle_ns)
+    }
 }
 
 fn median(mut values: Vec<Duration>) -> Duration {
@@ -80,5 +89,5 @@ pub fn calibrate(bpf: &Bpf, cpus: &[u32]) -> Result<Costs> {
         globals.controls.switch_cost_ns = nanoseconds(syscall + credit);
         globals.controls.record_cost_ns = nanoseconds(syscall * 2);
     });
-    Ok(Costs { null_syscall: unhooked, sample, lifecycle: syscall / 2 })
+    Ok(Costs { null_syscall: unhooked, sample, lifecycle: syscall / REACHING_HOOK })
 }

@@ -29,6 +29,8 @@ mod stack_feed;
 pub mod stacks;
 mod tallies;
 mod tasks;
+#[cfg(test)]
+mod unit_costs;
 mod vm_exits;
 
 pub use agent::Probes;

@@ -64,8 +64,7 @@ impl Reading {
         for (now, then) in self.cpus.iter().zip(&earlier.cpus) {
             let hooks = Duration::from_nanos(now.spent_ns.saturating_sub(then.spent_ns));
             let timer = costs.sample.mul_f64(now.samples.saturating_sub(then.samples) as f64);
-            let lifecycle = costs.lifecycle.mul_f64(now.lifecycle_events.saturating_sub(then.lifecycle_events) as f64)
-                + Duration::from_nanos(now.lifecycle_ns.saturating_sub(then.lifecycle_ns));
+            let lifecycle = costs.of_lifecycle(now).saturating_sub(costs.of_lifecycle(then));
             bill.totals.overhead_ns = bill.totals.overhead_ns.max((hooks + timer + lifecycle).as_nanos() as u64);
             bill.hooks = bill.hooks.max(hooks);
             bill.fixed = bill.fixed.max(timer.mul_f64(budgeted) + lifecycle);

@@ -1,4 +1,5 @@
 // paced MODE SECONDS [PORT]: repeats a small batch of work, times each batch, and prints one line of JSON.
+// With `on-demand` for SECONDS, it does so for each number of seconds that it reads.
 //
 // Modes: storm (getppid), bursts (50 ms of storm each second), pingpong (a pipe), forks, threads,
 // redis (GET over 16 connections to a loopback port) and naps (5 ms sleeps).
@@ -108,26 +109,10 @@ static double quantile(float *values, long count, double fraction)
 	return values[(long)(count * fraction)];
 }
 
-int main(int argc, char **argv)
+static void run(int (*batch)(void), double seconds, int bursty)
 {
-	static const struct {
-		const char *name;
-		int (*batch)(void);
-	} modes[] = { { "storm", storm },     { "bursts", storm }, { "pingpong", pingpong }, { "forks", forks },
-		      { "threads", threads }, { "redis", redis },  { "naps", naps } };
-	int (*batch)(void) = NULL;
-	for (size_t i = 0; argc > 2 && i < sizeof(modes) / sizeof(*modes); i++)
-		if (!strcmp(argv[1], modes[i].name))
-			batch = modes[i].batch;
-	need(batch && (batch != redis || argc > 3), "usage: paced MODE SECONDS [PORT]");
-	if (batch == pingpong)
-		start_echo();
-	if (batch == redis)
-		connect_all(atoi(argv[3]));
-
-	int bursty = !strcmp(argv[1], "bursts");
 	long batches = 0, operations = 0;
-	double busy = 0, typical = 0, last = now(), burst_ends = last + 0.05, end = last + atof(argv[2]);
+	double busy = 0, typical = 0, last = now(), burst_ends = last + 0.05, end = last + seconds;
 	while (last < end && batches < MOST_BATCHES) {
 		operations += batch();
 		double time = now();
@@ -145,7 +130,30 @@ int main(int argc, char **argv)
 			span += took[first + count];
 		typical += count * quantile(took + first, count, 0.5);
 	}
-	printf("{\"ns\": %.2f, \"lost\": %.6f, \"p99_ns\": %.0f}\n", busy / operations * 1e9, 1 - typical / busy,
-	       quantile(took, batches, 0.99) * 1e9);
+	printf("{\"operations\": %ld, \"ns\": %.2f, \"lost\": %.6f, \"p99_ns\": %.0f}\n", operations, busy / operations * 1e9,
+	       1 - typical / busy, quantile(took, batches, 0.99) * 1e9);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct {
+		const char *name;
+		int (*batch)(void);
+	} modes[] = { { "storm", storm },     { "bursts", storm }, { "pingpong", pingpong }, { "forks", forks },
+		      { "threads", threads }, { "redis", redis },  { "naps", naps } };
+	int (*batch)(void) = NULL;
+	for (size_t i = 0; argc > 2 && i < sizeof(modes) / sizeof(*modes); i++)
+		if (!strcmp(argv[1], modes[i].name))
+			batch = modes[i].batch;
+	need(batch && (batch != redis || argc > 3), "usage: paced MODE SECONDS [PORT]");
+	if (batch == pingpong)
+		start_echo();
+	if (batch == redis)
+		connect_all(atoi(argv[3]));
+
+	if (!IS(argv[2], "on-demand"))
+		return run(batch, atof(argv[2]), IS(argv[1], "bursts")), 0;
+	for (double seconds; scanf("%lf", &seconds) == 1; fflush(stdout))
+		run(batch, seconds, 0);
 	return 0;
 }
