@@ -58,6 +58,10 @@ static __always_inline void announce(struct cpu_state *cpu, u32 kind, struct tas
 	read_thread(&record, kind, task, true);
 	set_guardian(&record, guardian);
 	send_lifecycle(cpu, &record, sizeof(record));
+	if (kind != RECORD_EXIT && reader_dozes) {
+		reader_dozes = false;
+		wake_reader();
+	}
 }
 
 static __always_inline bool is_storm(struct task_struct *child)

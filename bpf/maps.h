@@ -13,6 +13,8 @@ const volatile u32 mounted_hierarchies;
 struct controls controls;
 // Cleared by the reader, so that a filling ring wakes it once.
 u32 reader_woken;
+// Set by the reader while nothing is starting, and it has no reason to look before the end of its slot.
+u32 reader_dozes;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -37,6 +39,14 @@ static __always_inline bool keeps_pace(u64 *next_ns, u64 now_ns, u64 gap_ns, u64
 		return false;
 	*next_ns = (now_ns - *next_ns > savings * gap_ns ? now_ns - savings * gap_ns : *next_ns) + gap_ns;
 	return true;
+}
+
+// The reader wakes after this program, so any record that it sends is there by then.
+static __always_inline void wake_reader(void)
+{
+	u64 wake = RECORD_WAKE;
+
+	bpf_ringbuf_output(&records, &wake, sizeof(wake), BPF_RB_FORCE_WAKEUP);
 }
 
 // A wake-up costs more than a record, so the reader is left to its own schedule until the ring fills.

@@ -14,14 +14,13 @@ u64 last_young_process, next_wake_ns;
 static __always_inline void wake_reader_if_young(struct thread_record *thread)
 {
 	// An exec changes the name.
-	u64 process = thread->pid ^ *(u64 *)thread->name << 24, now = thread->time_ns, wake = RECORD_WAKE;
+	u64 process = thread->pid ^ *(u64 *)thread->name << 24, now = thread->time_ns;
 
 	if (now - thread->process_start_ns > YOUNG_NS || process == last_young_process ||
 	    !keeps_pace(&next_wake_ns, now, WAKE_GAP_NS, WAKE_SAVINGS))
 		return;
 	last_young_process = process;
-	// The reader wakes after this interrupt, so the sample is there by then.
-	bpf_ringbuf_output(&records, &wake, sizeof(wake), BPF_RB_FORCE_WAKEUP);
+	wake_reader();
 }
 
 static __always_inline u32 frames_in(long bytes)

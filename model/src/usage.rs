@@ -156,6 +156,9 @@ pub enum Resource {
     Io,
 }
 
+/// What a thread that ran and was traced has, so that its usage is allocated once.
+const USUAL_KEYS: usize = 32;
+
 /// In the order of its keys, and with no zeros.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage(Vec<(Key, u64)>);
@@ -171,7 +174,10 @@ impl Usage {
         }
         match self.find(key) {
             Ok(index) => self.0[index].1 = self.0[index].1.saturating_add(amount),
-            Err(index) => self.0.insert(index, (key, amount)),
+            Err(index) => {
+                self.0.reserve(USUAL_KEYS.saturating_sub(self.0.len()));
+                self.0.insert(index, (key, amount));
+            }
         }
     }
 

@@ -1,13 +1,13 @@
 //! Loads the BPF programs, and says why not where it cannot.
 
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use libbpf_rs::skel::{OpenSkel, SkelBuilder};
-use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, libbpf_sys};
+use libbpf_rs::{ErrorKind, Link, MapCore, MapFlags, OpenObject, PrintLevel, ProgramMut, libbpf_sys};
 use rustix::thread::CapabilitySet as Capability;
 
 #[allow(clippy::all, reason = "generated")]
@@ -84,36 +84,46 @@ impl<'a> Bpf<'a> {
         Ok(states.iter().filter_map(|bytes| Some(crate::records::split::<types::cpu_state>(bytes)?.0)).collect())
     }
 
-    /// Syscalls that the kernel kept from the hooks: it skips a program while a preempted task is still inside it.
-    pub fn missed_events(&self) -> u64 {
-        let misses = |program: BorrowedFd| {
-            let mut info = libbpf_sys::bpf_prog_info::default();
-            let mut length = size_of_val(&info) as u32;
-            // SAFETY: the kernel writes at most `length` bytes, and none if it fails.
-            unsafe { libbpf_sys::bpf_prog_get_info_by_fd(program.as_raw_fd(), &mut info, &mut length) };
-            info.recursion_misses
-        };
-        misses(self.programs().boxtop_enter.as_fd()) + misses(self.programs().boxtop_leave.as_fd())
+    /// Syscalls that the kernel kept from the hooks.
+    pub fn missed_syscalls(&self) -> u64 {
+        misses(&[&self.programs().boxtop_enter, &self.programs().boxtop_leave])
+    }
+
+    pub fn missed_lifecycle(&self) -> u64 {
+        misses(&self.lifecycle_hooks())
+    }
+
+    /// In the order of attaching: no beginning is seen whose end could be missed.
+    fn lifecycle_hooks(&self) -> [&ProgramMut<'a>; 7] {
+        let all = self.programs();
+        [
+            &all.boxtop_rmdir,
+            &all.boxtop_mkdir,
+            &all.boxtop_move,
+            &all.boxtop_free,
+            &all.boxtop_exit,
+            &all.boxtop_exec,
+            &all.boxtop_fork,
+        ]
     }
 
     pub fn attach_lifecycle(&self) -> Result<Vec<Link>> {
-        let programs = self.programs();
-        let BoxtopProgs {
-            boxtop_mkdir,
-            boxtop_rmdir,
-            boxtop_move,
-            boxtop_free,
-            boxtop_exit,
-            boxtop_exec,
-            boxtop_fork,
-            ..
-        } = programs;
-        let hooks = [boxtop_mkdir, boxtop_rmdir, boxtop_move, boxtop_free, boxtop_exit, boxtop_exec, boxtop_fork];
-        hooks
-            .iter()
-            .map(|hook| hook.attach().with_context(|| format!("cannot attach {}", hook.name().display())))
-            .collect()
+        let attach =
+            |hook: &ProgramMut| hook.attach().with_context(|| format!("cannot attach {}", hook.name().display()));
+        self.lifecycle_hooks().into_iter().map(attach).collect()
     }
+}
+
+/// The kernel skips a program on a CPU while a preempted task is still inside it.
+fn misses(programs: &[&ProgramMut]) -> u64 {
+    let misses = |program: &&ProgramMut| {
+        let mut info = libbpf_sys::bpf_prog_info::default();
+        let mut length = size_of_val(&info) as u32;
+        // SAFETY: the kernel writes at most `length` bytes, and none if it fails.
+        unsafe { libbpf_sys::bpf_prog_get_info_by_fd(program.as_fd().as_raw_fd(), &mut info, &mut length) };
+        info.recursion_misses
+    };
+    programs.iter().map(misses).sum()
 }
 
 fn has_privilege() -> bool {

@@ -8,7 +8,7 @@ use boxtop_model::{Activity, Key};
 
 use crate::attribution::Attribution;
 use crate::bpf::types::{
-    filter_record, sample_mode, sample_record, scan_record, sleep_flag, tally, thread_flag, thread_record,
+    filter_record, record_kind, sample_mode, sample_record, scan_record, sleep_flag, tally, thread_flag, thread_record,
 };
 use crate::kernel_frames::KernelFrames;
 use crate::records::{self, Record};
@@ -55,6 +55,9 @@ impl Collector {
         match record {
             Record::Thread(thread) => {
                 let crew = self.see(&thread);
+                if thread.kind != record_kind::RECORD_EXIT.0 {
+                    self.attribution.expect_news();
+                }
                 self.stacks.lifecycle(crew, &thread);
             }
             Record::Wards(wards) => self.tasks.see_wards(&wards),

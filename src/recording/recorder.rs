@@ -14,7 +14,7 @@ use super::writer::{Writer, cannot_write};
 use crate::output;
 
 /// The longest that a sample waits in memory. Each commit syncs the disk, so they are not made more often.
-const COMMIT_EVERY: Duration = Duration::from_secs(2);
+const COMMIT_EVERY: Duration = Duration::from_secs(3);
 /// Samples that may wait for a slow disk. Later ones merge into the last, so nothing is lost.
 const QUEUED_SAMPLES: usize = 16;
 /// What is held while the file cannot be written. Past it, samples are given up and counted.

@@ -27,7 +27,8 @@ pub struct Reading {
     cpus: Vec<cpu_state>,
     machine: Times,
     agent: Duration,
-    missed_events: u64,
+    /// By the reason that they are dropped for.
+    missed: [(&'static str, u64); 2],
 }
 
 /// The difference between two readings.
@@ -43,7 +44,8 @@ pub struct Bill {
 impl Reading {
     pub fn take(bpf: &Bpf) -> Result<Self> {
         let agent = process_cpu_time();
-        Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent, missed_events: bpf.missed_events() })
+        let missed = [(LOST_EVENTS, bpf.missed_syscalls()), (LOST_LIFECYCLE, bpf.missed_lifecycle())];
+        Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent, missed })
     }
 
     /// `budgeted` is the part of the timer's cost that counts against the budget, where a faster timer was asked for.
@@ -58,8 +60,8 @@ impl Reading {
             ..Totals::default()
         };
         let mut bill = Bill { totals, hooks: Duration::ZERO, fixed: Duration::ZERO, ticks: Vec::new() };
-        if let missed @ 1.. = self.missed_events.saturating_sub(earlier.missed_events) {
-            bill.totals.dropped.insert(LOST_EVENTS.to_owned(), missed);
+        for ((reason, now), (_, then)) in self.missed.into_iter().zip(earlier.missed) {
+            bill.totals.dropped.extend((now > then).then(|| (reason.to_owned(), now - then)));
         }
         for (now, then) in self.cpus.iter().zip(&earlier.cpus) {
             let hooks = Duration::from_nanos(now.spent_ns.saturating_sub(then.spent_ns));

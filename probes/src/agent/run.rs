@@ -118,8 +118,9 @@ impl<'a> Agent<'a> {
             let eager = self.eager || self.parts.collector.borrow().scan.saw_blocking_lately();
             let glance = self.parts.scans.next_glance(self.slot, eager);
             let naming = self.parts.collector.borrow().attribution.next_glance();
+            self.parts.bpf.set(|globals| globals.reader_dozes = naming.is_none().into());
             self.sleep_until(
-                [glance, self.parts.tracer.deadline()].into_iter().flatten().fold(end.min(naming), Instant::min),
+                [glance, naming, self.parts.tracer.deadline()].into_iter().flatten().fold(end, Instant::min),
             )?;
             (self.parts.drain)();
             if !self.obey() {

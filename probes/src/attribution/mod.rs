@@ -68,6 +68,8 @@ pub struct Attribution {
     unread: FxHashSet<Owner>,
     tidied: Instant,
     next_glance: Instant,
+    /// Whether anything has started or moved since the last glance, or is still to be named.
+    expects_news: bool,
     remainder: Remainder,
     roster: Roster,
     next_part: u32,
@@ -104,6 +106,7 @@ impl Attribution {
             unread: FxHashSet::default(),
             tidied: Instant::now(),
             next_glance: Instant::now(),
+            expects_news: false,
             remainder,
             roster,
             next_part: REMAINDER.0 + 1,
@@ -147,8 +150,12 @@ impl Attribution {
         }
     }
 
-    pub fn next_glance(&self) -> Instant {
-        self.next_glance
+    pub fn next_glance(&self) -> Option<Instant> {
+        self.expects_news.then_some(self.next_glance)
+    }
+
+    pub fn expect_news(&mut self) {
+        self.expects_news = true;
     }
 
     /// Places the crews that changed. `span` is the slot's length, at its end.
@@ -159,7 +166,8 @@ impl Attribution {
             self.cgroups.learn(&tasks.crews[crew].cgroups);
             self.place(tasks, *crew, None);
         }
-        if span.is_none() && new.is_empty() && !self.inquiries.values().any(Inquiry::is_urgent) {
+        let has_news = std::mem::take(&mut self.expects_news) || !new.is_empty();
+        if span.is_none() && !has_news && !self.inquiries.values().any(Inquiry::is_urgent) {
             return;
         }
         self.examine(tasks, span.is_some());
@@ -169,6 +177,7 @@ impl Attribution {
             self.match_helpers(tasks);
         }
         self.place_all(tasks, |tasks| &tasks.displaced, span);
+        self.expects_news = self.inquiries.values().any(Inquiry::is_urgent);
     }
 
     fn crews_in(&self, owner: Owner) -> impl Iterator<Item = CrewId> {

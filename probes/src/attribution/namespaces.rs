@@ -14,7 +14,7 @@ const KINDS: [&str; 8] = ["cgroup", "ipc", "mnt", "net", "pid", "time", "user", 
 const NET: usize = 3;
 /// The parent of all kernel threads, which never leaves the first namespaces.
 const KTHREADD: u32 = 2;
-const KEPT: Duration = Duration::from_secs(30);
+const KEPT: Duration = Duration::from_secs(60);
 /// Some 2,000 interfaces.
 const LONGEST_TABLE: u64 = 256 << 10;
 

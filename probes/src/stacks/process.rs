@@ -18,7 +18,7 @@ use crate::records::until_nul;
 /// How old the mappings may be if the running code is in none of them, if only a caller is not, and otherwise.
 const AGE_IF_RUNNING_CODE_IS_MISSING: Duration = Duration::from_millis(20);
 const AGE_IF_A_CALLER_IS_MISSING: Duration = Duration::from_secs(3);
-const AGE: Duration = Duration::from_secs(15);
+const AGE: Duration = Duration::from_secs(30);
 /// A gVisor stub runs one program after another with no exec that the host could see.
 const AGE_IN_GVISOR: Duration = Duration::from_millis(500);
 const REGION_BYTES: usize = 128;
@@ -62,6 +62,8 @@ pub struct Process {
     /// By address, and shared with its children until either changes.
     regions: Rc<Vec<Rc<Region>>>,
     knowledge: Knowledge,
+    /// Reads in a row that found nothing new. Without frame pointers, a caller is always missing.
+    futile_reads: u32,
 }
 
 pub fn name_frame(name: &[u8]) -> Option<Arc<Frame>> {
@@ -71,7 +73,16 @@ pub fn name_frame(name: &[u8]) -> Option<Arc<Frame>> {
 impl Process {
     pub fn new(now: Instant) -> Self {
         let (regions, knowledge) = (Rc::default(), Knowledge::None);
-        Self { name: None, ancestors: [0; 3], copy_of: None, perf_map: None, last_seen: now, regions, knowledge }
+        Self {
+            name: None,
+            ancestors: [0; 3],
+            copy_of: None,
+            perf_map: None,
+            last_seen: now,
+            regions,
+            knowledge,
+            futile_reads: 0,
+        }
     }
 
     pub fn child(&self, own_pid: u32, now: Instant) -> Self {
@@ -141,7 +152,7 @@ impl Process {
         match addresses.iter().position(|address| self.region(*address).is_none()) {
             _ if age > AGE || (age > AGE_IN_GVISOR && is_gvisor()) => true,
             Some(0) => age > AGE_IF_RUNNING_CODE_IS_MISSING || (is_gvisor() && !age.is_zero()),
-            Some(_) => age > AGE_IF_A_CALLER_IS_MISSING,
+            Some(_) => age > AGE_IF_A_CALLER_IS_MISSING.saturating_mul(1 + 4 * self.futile_reads),
             None => false,
         }
     }
@@ -153,7 +164,9 @@ impl Process {
             Some(known) if known.mapping == mapping => known.clone(),
             _ => Region::new(mapping),
         };
+        let is_futile = mappings.iter().eq(self.regions.iter().map(|region| &region.mapping));
         self.regions = Rc::new(mappings.into_iter().map(region).collect());
+        self.futile_reads = if is_futile { (self.futile_reads + 1).min(3) } else { 0 };
         let name = fs::read(format!("/proc/{}/comm", access.pid)).unwrap_or_default();
         self.name = name_frame(name.strip_suffix(b"\n").unwrap_or_default()).or(self.name.take());
         self.knowledge = Knowledge::ReadAt(now);
