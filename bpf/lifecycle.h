@@ -103,7 +103,7 @@ LIFECYCLE_HOOK(exec, sched_process_exec)
 	}
 	// A thread that execs takes over the tid and the start time of its process, which was its guardian.
 	if (old_tid != task->pid && old && old->guardian == task->tgid)
-		old->check = 0;
+		old->start_ns = 0;
 	announce(cpu, RECORD_EXEC, task, 0);
 }
 
@@ -112,11 +112,33 @@ LIFECYCLE_HOOK(move, cgroup_attach_task)
 	announce(cpu, RECORD_MOVE, (void *)args[2], 0);
 }
 
+// At its exit, all that it has used; after that, the CPU time since.
+static __always_inline void add_ward(struct cpu_state *cpu, struct ward *ward, struct task_struct *task)
+{
+	struct wards_record used = { .kind = RECORD_WARDS, .guardian = GUARDIAN_PID(ward->guardian) };
+	bool had_ended = ward->guardian & WARD_ENDED;
+
+	ward->guardian |= WARD_ENDED;
+	read_cgroups(used.cgroups, task->cgroups, true);
+	read_bits(&used.bits, task, true);
+	if (had_ended) {
+		used.accounts[ACCOUNT_CPU_NS] = (u32)task->se.sum_exec_runtime - ward->ended_cpu_ns;
+	} else {
+		used.processes = task->pid == task->tgid;
+		read_accounts(used.accounts, task, true);
+		ward->ended_cpu_ns = used.accounts[ACCOUNT_CPU_NS];
+	}
+	add_to_wards(cpu, &used);
+}
+
 LIFECYCLE_HOOK(exit, sched_process_exit)
 {
 	struct task_struct *task = (void *)args[0];
+	struct ward *ward = ward_of(task->pid, task, true);
 
-	if (!ward_of(task->pid, task, true))
+	if (ward)
+		add_ward(cpu, ward, task);
+	else
 		announce(cpu, RECORD_EXIT, task, 0);
 }
 
@@ -124,18 +146,15 @@ LIFECYCLE_HOOK(exit, sched_process_exit)
 LIFECYCLE_HOOK(free, sched_process_free)
 {
 	struct task_struct *task = (void *)args[0];
-	u32 guardian = release_ward(task->pid, task, true) & ~WARD_EXECED;
+	struct ward *ward = ward_of(task->pid, task, true);
 
-	if (!guardian) {
-		struct free_record record = { .kind = RECORD_FREE, .task = args[0], .cpu_ns = task->se.sum_exec_runtime };
-
-		return send_lifecycle(cpu, &record, sizeof(record));
+	if (ward) {
+		add_ward(cpu, ward, task);
+		ward->start_ns = 0;
+		return;
 	}
-	struct wards_record ward = { .kind = RECORD_WARDS, .guardian = guardian, .processes = task->pid == task->tgid };
-	read_cgroups(ward.cgroups, task->cgroups, true);
-	read_bits(&ward.bits, task, true);
-	read_accounts(ward.accounts, task, true);
-	add_ward(cpu, &ward);
+	struct free_record record = { .kind = RECORD_FREE, .task = args[0], .cpu_ns = task->se.sum_exec_runtime };
+	send_lifecycle(cpu, &record, sizeof(record));
 }
 
 static __always_inline void send_cgroup(struct cpu_state *cpu, u32 kind, struct cgroup *cgroup)

@@ -49,6 +49,8 @@ enum thread_flag {
 	THREAD_IN_GUEST = 4,
 	// It was a ward, and has run another program than the parent that its record names.
 	THREAD_EXECED = 8,
+	// Its accounts have gone to the guardian that its record names as parent.
+	THREAD_ENDED_WARD = 16,
 };
 
 enum account {
@@ -81,7 +83,7 @@ struct thread_record {
 	u16 filters, flags;
 };
 
-// The whole lives of some wards that were alike in all before `processes`.
+// What some wards used that were alike in all before `processes`.
 struct wards_record {
 	u32 kind, guardian;
 	struct thread_bits bits;

@@ -75,6 +75,8 @@ int boxtop_scan(struct bpf_iter__task *context)
 	struct scan_record *scan = &scratch->scan;
 	u64 frames = 0;
 	read_thread(&scan->thread, RECORD_SCAN, task, true);
+	if (scan->thread.flags & THREAD_ENDED_WARD)
+		return 0;
 	scan->thread.accounts[ACCOUNT_WAIT_NS] += unfinished_wait_ns(task, true);
 	scan->resident_pages = resident_pages(BPF_CORE_READ(task, mm));
 	scan->open_files_limit = BPF_CORE_READ(task, signal, rlim[RLIMIT_NOFILE].rlim_cur);

@@ -16,8 +16,8 @@ static __always_inline void wake_reader_if_young(struct thread_record *thread)
 	// An exec changes the name.
 	u64 process = thread->pid ^ *(u64 *)thread->name << 24, now = thread->time_ns;
 
-	if (now - thread->process_start_ns > YOUNG_NS || process == last_young_process ||
-	    !keeps_pace(&next_wake_ns, now, WAKE_GAP_NS, WAKE_SAVINGS))
+	if (now - thread->process_start_ns > YOUNG_NS || thread->flags & THREAD_ENDED_WARD ||
+	    process == last_young_process || !keeps_pace(&next_wake_ns, now, WAKE_GAP_NS, WAKE_SAVINGS))
 		return;
 	last_young_process = process;
 	wake_reader();

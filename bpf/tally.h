@@ -7,7 +7,7 @@
 #define TALLY_SLOTS (1 << TALLY_BITS)
 #define TALLY_WAYS 4
 // Slots past the table, for when the ring is full too: these count by cgroup and forget the process.
-#define SPILL_BITS 6
+#define SPILL_BITS 5
 #define SPILL_SLOTS (1 << SPILL_BITS)
 
 struct {
@@ -98,7 +98,7 @@ static __noinline struct tally *find_room(struct cpu_state *cpu, u64 key, u64 cs
 	struct tally *tally;
 
 	if (ward)
-		key = (u64)(ward->guardian & ~WARD_EXECED) << TALLY_PID_SHIFT | (u32)key;
+		key = (u64)GUARDIAN_PID(ward->guardian) << TALLY_PID_SHIFT | (u32)key;
 	u32 home = home_of(key);
 	for (u32 way = 0; way < TALLY_WAYS; way++) {
 		tally = element(&tallies, (home + way) % TALLY_SLOTS);

@@ -76,8 +76,11 @@ static __always_inline void read_bits(struct thread_bits *bits, struct task_stru
 
 static __always_inline void set_guardian(struct thread_record *record, u32 guardian)
 {
-	if (guardian && record->tid == record->pid) {
-		record->parent_pid = guardian & ~WARD_EXECED;
+	if (guardian & WARD_ENDED) {
+		record->parent_pid = GUARDIAN_PID(guardian);
+		record->flags |= THREAD_ENDED_WARD;
+	} else if (guardian && record->tid == record->pid) {
+		record->parent_pid = GUARDIAN_PID(guardian);
 		record->flags |= guardian & WARD_EXECED ? THREAD_EXECED : 0;
 	}
 }
@@ -88,7 +91,6 @@ static __always_inline void read_thread(struct thread_record *record, u32 kind, 
 
 	record->kind = kind;
 	record->tid = READ(task, pid);
-	// Before its flags are read: if the exit hook has passed it over as a ward, they say that it is exiting.
 	u32 guardian = release_ward(record->tid, task, typed), flags = READ(task, flags);
 	record->pid = READ(task, tgid);
 	record->parent_pid = READ(parent, tgid);

@@ -5,13 +5,19 @@
 #include "compat.h"
 #include "maps.h"
 
-// Above a guardian's pid: the ward runs another program than its guardian.
+// Above a guardian's pid: the ward runs another program than its guardian; it has exited and been added up.
 #define WARD_EXECED (1u << 31)
+#define WARD_ENDED (1u << 30)
+#define GUARDIAN_PID(guardian) ((guardian) & (WARD_ENDED - 1))
+// The hook that frees a slot is sometimes missed.
+#define ABANDONED_NS 30000000000ull
 
 struct ward {
-	// From its start time, which tells it from others that map to this slot; 0 while the slot is free.
-	u32 check;
+	// Tells it from others that map to this slot; 0 while the slot is free.
+	u64 start_ns;
 	u32 guardian;
+	// The low bits of its CPU time when it ended.
+	u32 ended_cpu_ns;
 };
 
 const volatile u32 ward_mask;
@@ -22,11 +28,6 @@ struct {
 	__type(value, struct ward);
 } wards SEC(".maps");
 
-static __always_inline u32 check_of(struct task_struct *task, const bool typed)
-{
-	return READ(task, start_time) | 1;
-}
-
 static __always_inline struct ward *ward_slot(u32 tid)
 {
 	return element(&wards, tid & ward_mask);
@@ -36,7 +37,7 @@ static __always_inline struct ward *ward_of(u32 tid, struct task_struct *task, c
 {
 	struct ward *ward = ward_slot(tid);
 
-	return ward && ward->check && ward->check == check_of(task, typed) ? ward : NULL;
+	return ward && ward->start_ns && ward->start_ns == READ(task, start_time) ? ward : NULL;
 }
 
 // False if its slot is taken.
@@ -44,13 +45,13 @@ static __always_inline bool make_ward(struct task_struct *task, u32 guardian)
 {
 	struct ward *ward = ward_slot(task->pid);
 
-	if (!ward || ward->check)
+	if (!ward || (ward->start_ns && !(ward->guardian & WARD_ENDED && task->start_time - ward->start_ns > ABANDONED_NS)))
 		return false;
-	*ward = (struct ward){ .check = check_of(task, true), .guardian = guardian };
+	*ward = (struct ward){ .start_ns = task->start_time, .guardian = guardian };
 	return true;
 }
 
-// Its guardian, or 0 if it was no ward.
+// Its guardian, or 0 if it was no ward. One that has ended stays a ward, or its time would count twice.
 static __always_inline u32 release_ward(u32 tid, struct task_struct *task, const bool typed)
 {
 	struct ward *ward = ward_of(tid, task, typed);
@@ -59,7 +60,8 @@ static __always_inline u32 release_ward(u32 tid, struct task_struct *task, const
 		return 0;
 	u32 guardian = ward->guardian;
 	barrier();
-	ward->check = 0;
+	if (!(guardian & WARD_ENDED))
+		ward->start_ns = 0;
 	return guardian;
 }
 
@@ -70,12 +72,17 @@ static __always_inline void send_wards(struct cpu_state *cpu)
 		cpu->wards.kind = 0;
 }
 
-// Adds an ended ward to the CPU's sum, which holds wards of one kind at a time.
-static __always_inline void add_ward(struct cpu_state *cpu, const struct wards_record *ward)
+// Adds to the CPU's sum, which holds wards of one kind at a time.
+static __always_inline void add_to_wards(struct cpu_state *cpu, struct wards_record *ward)
 {
 	struct wards_record *sum = &cpu->wards;
 	u64 differs = 0;
 
+	// Threads are freed in a softirq, which may have interrupted the exit of another.
+	if (cpu->adding_ward) {
+		cpu->dropped[DROP_LIFECYCLE] += !send(ward, sizeof(*ward));
+		return;
+	}
 	*(volatile u8 *)&cpu->adding_ward = true;
 	barrier();
 	for (u32 word = 0; word < __builtin_offsetof(struct wards_record, processes) / 8; word++)

@@ -87,6 +87,9 @@ impl Collector {
 
     /// A ward's first record is not of its fork, and a scan may overtake the one that is.
     fn see(&mut self, thread: &thread_record) -> CrewId {
+        if has_flag(thread, thread_flag::THREAD_ENDED_WARD) {
+            return self.tasks.crew_of(thread.parent_pid, thread.cgroups);
+        }
         let is_newborn = self.tasks.is_newborn(thread);
         let crew = self.tasks.see(thread);
         if is_newborn {
@@ -97,8 +100,7 @@ impl Collector {
     }
 
     fn take_tally(&mut self, tally: &tally) {
-        let process = self.tasks.process_of(tallies::pid(tally)).unwrap_or_default();
-        let crew = self.tasks.crew_for(process, tally.cgroups, false);
+        let crew = self.tasks.crew_of(tallies::pid(tally), tally.cgroups);
         tallies::add(tally, &mut self.tasks.crew_mut(crew).usage);
     }
 

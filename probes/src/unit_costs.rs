@@ -67,7 +67,7 @@ fn unit_costs() {
     let tidy = || {
         ring.consume().unwrap();
         // Nothing releases the wards that are freed after a detach.
-        (0..wards.max_entries()).for_each(|slot| wards.update(&slot.to_ne_bytes(), &[0; 8], MapFlags::ANY).unwrap());
+        (0..wards.max_entries()).for_each(|slot| wards.update(&slot.to_ne_bytes(), &[0; 16], MapFlags::ANY).unwrap());
     };
     let print = |event: String, [low, ns, high]: [f64; 3], charged_ns: f64| {
         println!("| {event} | {ns:.0} ({low:.0} to {high:.0}) | {charged_ns:.0} |");

@@ -64,7 +64,7 @@ fn a_storm_counts_under_the_named_process_that_it_descends_from() {
 #[test]
 fn past_the_limit_on_rows_the_rest_is_summed_and_busy_workloads_keep_theirs() {
     require_root!();
-    let rows = Export::start("--interval 200ms").first.rows().len() + 16;
+    let rows = Export::start("--interval 200ms").first.rows().len() + 96;
     let parent = Cgroup::new("crowd");
     let idle: Vec<_> = (0..rows).map(|index| parent.child(&index.to_string())).collect();
     let _sleeping: Vec<_> = idle.iter().map(|cgroup| cgroup.spawn(load("sleep"))).collect();

@@ -1,11 +1,15 @@
 //! A host that does not cooperate.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
 use boxtop_lab::*;
 
-use crate::{assert_near, calls, total};
+use crate::{assert_near, calls, number, row, total};
 
 #[test]
 fn two_instances_each_count_every_call() {
@@ -98,4 +102,54 @@ fn few_descriptors_are_enough() {
             .iter()
             .all(|cgroup| report.by_cgroup(cgroup.path()).is_some_and(|row| row["limits"]["quota"]["cores"] == 0.5))
     });
+}
+
+#[test]
+fn cgroups_that_vanish_while_they_are_read_keep_their_time() {
+    require_root!();
+    let parent = Cgroup::new("churned");
+    let files = ["cgroup.procs", "cpu.stat", "memory.stat"].map(|file| parent.file(file));
+    let folders: BTreeSet<_> = files.iter().filter_map(|file| file.parent()).collect();
+    let mut churn = Command::new(workload("crowd"));
+    churn.args(if is_guest() { ["churn", "5", "10", "2"] } else { ["churn", "100", "300", "2"] }).args(folders);
+    let driver = parent.child("driver");
+    let mut export = Export::start("--interval 100ms");
+    driver.spawn(churn).finish().success();
+    let is_inside = |row: &&Value| row["cgroup"].as_str().is_some_and(|path| path.starts_with(parent.path()));
+    let seconds = |report: &Report| {
+        report.seconds()
+            * report.rows().iter().filter(is_inside).map(|row| number(&row["metrics"]["cpu_cores"])).sum::<f64>()
+    };
+    assert_near(total(&export.catch_up(), seconds), parent.cpu_seconds(), 0.02 * parent.cpu_seconds() + 0.012);
+}
+
+#[test]
+fn it_measures_under_a_tight_memory_limit() {
+    require_root!();
+    if is_guest() {
+        skip!("a guest's files are in memory, and cannot be reclaimed");
+    }
+    let (cell, cgroup) = (Cgroup::new("cell"), Cgroup::new("watched"));
+    let mut process = cell.set_memory_limit(40 << 20).spawn(boxtop("export --exact --interval 200ms"));
+    let mut export = Export { first: Report::parse(&process.line()), process };
+    cgroup.spawn(load("getppid --count 4321")).finish().success();
+    let reports = export.catch_up();
+    assert_counted(calls(&reports, cgroup.path(), "getppid"), 4321, &reports);
+}
+
+#[test]
+fn names_that_are_no_text_stay_on_their_line() {
+    require_root!();
+    let parent = Cgroup::new("bytes");
+    let folder = parent.file("cgroup.procs").with_file_name(OsStr::from_bytes(b"a\xff\r\xe2\x80\xae"));
+    fs::create_dir(&folder).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let program = directory.path().join(OsStr::from_bytes(b"b\n\xc3)\x1b]0;"));
+    fs::copy(workload("load"), &program).unwrap();
+    let spinner = Process::spawn(Command::new(program).arg("spin"));
+    fs::write(folder.join("cgroup.procs"), spinner.pid().to_string()).unwrap();
+
+    let report = Export::start("--interval 300ms").first;
+    let row = row(&report, &format!("{}/a\u{fffd}\\r\\u{{202e}}", parent.path()));
+    assert_eq!(row["processes"][0]["name"], "b\\n\u{fffd})\\u{1b}]0;");
 }

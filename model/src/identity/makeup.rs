@@ -72,14 +72,18 @@ impl Workload {
             self.usage.range(Key::ProcessCpuNs(0)..=Key::ProcessCpuNs(u32::MAX)).filter_map(pid).collect();
         // An idle workload has processes too. Names outlast their processes; thread ids do not.
         for Settings { threads, processes, .. } in self.own_parts().map(|part| &*part.settings) {
-            for pid in threads.iter().flat_map(|group| &group.tids).filter(|tid| processes.contains_key(tid)) {
+            for pid in
+                threads.iter().flat_map(|group| &group.tids).filter(|tid| processes.iter().any(|(pid, _)| pid == *tid))
+            {
                 cpu_ns.entry(*pid).or_default();
             }
         }
         let mut busiest = Vec::from_iter(cpu_ns);
         busiest.sort_by_key(|(_, ns)| std::cmp::Reverse(*ns));
         let describe = |(pid, _)| {
-            let name = self.setting(|settings| settings.processes.get(&pid)).map_or("(unknown)", String::as_str);
+            let name = self
+                .setting(|settings| settings.processes.iter().find(|(known, _)| *known == pid))
+                .map_or("(unknown)", |(_, name)| name);
             Process { pid, name, cpu_cores: self.cores(Key::ProcessCpuNs(pid)) }
         };
         busiest.into_iter().take(TOP_PROCESSES).map(describe).collect()
@@ -91,7 +95,7 @@ impl Workload {
             let cpu_ns = self.outside.get(&role).map_or(0, |usage| usage.get(Key::CpuNs));
             (!parts.is_empty()).then(|| Outside {
                 role: name,
-                processes: parts.iter().flat_map(|part| part.settings.processes.values()).map(String::as_str).collect(),
+                processes: parts.iter().flat_map(|part| &part.settings.processes).map(|(_, name)| &**name).collect(),
                 cpu_cores: crate::seconds(cpu_ns) / self.span.seconds(),
                 resident_bytes: parts.iter().map(|part| part.resident_bytes).sum(),
             })

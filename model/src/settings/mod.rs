@@ -2,7 +2,7 @@
 
 mod table;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,8 +26,8 @@ pub struct Settings {
     pub network_owner: Option<String>,
     /// Memory of the sandbox or VMM itself, without the application's or the guest's, to the nearest MiB.
     pub sandbox_memory_bytes: Option<u64>,
-    /// Names of the processes in [`crate::Key::ProcessCpuNs`].
-    pub processes: BTreeMap<u32, String>,
+    /// Names of the processes in [`crate::Key::ProcessCpuNs`], in the order of their pids.
+    pub processes: Box<[(u32, String)]>,
     /// Which of its cgroup's accounts could be read. An account not listed is unknown, not zero.
     pub accounts: BTreeSet<Account>,
 }

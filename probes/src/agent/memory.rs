@@ -2,6 +2,15 @@
 
 use std::ffi::{c_int, c_void};
 
+/// Threads that work once a second gain nothing from a heap each, and would each keep their own free memory.
+pub fn share_one_heap() {
+    // SAFETY: it takes no pointer.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1)
+    };
+}
+
 /// The allocator keeps what was freed, such as several megabytes of BTF.
 pub fn release_free_heap() {
     // SAFETY: it takes no pointer, and touches only free memory.

@@ -37,6 +37,7 @@ impl Probes {
         options: Options,
         mut deliver: impl FnMut(Result<Sample>) -> Option<Sample> + Send + 'static,
     ) -> Result<Self> {
+        options.profile.is_none().then(memory::share_one_heap);
         let (controls, received) = mpsc::channel();
         let doorbell = Arc::new(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?);
         let inbox = Inbox { controls: received, doorbell: doorbell.clone() };

@@ -60,17 +60,19 @@ pub fn describe(tasks: &Tasks, crews: &[&Crew], before: Option<&Settings>, usage
     let mut busiest: Vec<_> = cpu_by_process.into_iter().filter(|(id, _)| id.pid != 0).collect();
     busiest.sort_by_key(|(id, cpu_ns)| (std::cmp::Reverse(*cpu_ns), !resident.contains_key(id)));
     let ran = busiest.partition_point(|(_, cpu_ns)| *cpu_ns > 0);
+    let mut names = BTreeMap::new();
     for (id, cpu_ns) in busiest.iter().take(ran.clamp(IDLE_PROCESSES, TOP_PROCESSES)) {
         usage.add(Key::ProcessCpuNs(id.pid), *cpu_ns);
-        settings.processes.insert(id.pid, name(&tasks.processes[id]));
+        names.insert(id.pid, name(&tasks.processes[id]));
     }
     let mut earlier: Vec<_> = before.iter().flat_map(|before| &before.processes).collect();
-    earlier.sort_by_key(|(pid, _)| (tasks.process_of(**pid).is_none(), std::cmp::Reverse(**pid)));
+    earlier.sort_by_key(|(pid, _)| (tasks.process_of(*pid).is_none(), std::cmp::Reverse(*pid)));
     for (pid, name) in earlier {
-        if settings.processes.len() < TOP_PROCESSES {
-            settings.processes.entry(*pid).or_insert_with(|| name.clone());
+        if names.len() < TOP_PROCESSES {
+            names.entry(*pid).or_insert_with(|| name.clone());
         }
     }
+    settings.processes = names.into_iter().collect();
     let unfiltered = || Seccomp { instructions: Some(0), ..Seccomp::default() };
     let processes = || busiest.iter().map(|(id, _)| &tasks.processes[id]);
     settings.seccomp = processes().next().map(|process| process.seccomp.as_deref().cloned().unwrap_or_else(unfiltered));

@@ -33,6 +33,7 @@ impl Files {
     pub fn next_slot(&mut self) {
         self.slot += 1;
         self.kept.retain(|_, (_, used)| *used + SLOTS_KEPT >= self.slot);
+        self.kept.shrink_to(2 * self.kept.len());
     }
 
     pub fn read(&mut self, cgroups: &Cgroups, cgroup: Cgroup, name: &'static str) -> Option<&str> {

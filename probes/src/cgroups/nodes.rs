@@ -31,7 +31,7 @@ pub struct Node {
 
 #[derive(Default)]
 pub struct Tree {
-    nodes: FxHashMap<Cgroup, Node>,
+    nodes: FxHashMap<Cgroup, Box<Node>>,
     /// By the hash of a path: its present life, and that life's cgroup in the lowest hierarchy.
     lives: FxHashMap<u64, (Life, Cgroup)>,
     /// Keyed, because workloads choose the names.
@@ -42,7 +42,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn get(&self, cgroup: Cgroup) -> Option<&Node> {
-        self.nodes.get(&cgroup)
+        Some(self.nodes.get(&cgroup)?)
     }
 
     pub fn life(&self, cgroup: Cgroup) -> Life {
@@ -68,7 +68,7 @@ impl Tree {
         }
         present.1 = present.1.min(cgroup);
         let node = Node { parent, name: name.into(), is_new, is_removed: false, path_hash, life: present.0 };
-        self.nodes.insert(cgroup, node);
+        self.nodes.insert(cgroup, node.into());
     }
 
     pub fn remove(&mut self, cgroup: Cgroup) {

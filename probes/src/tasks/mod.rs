@@ -118,7 +118,7 @@ impl Tasks {
         }
     }
 
-    pub fn crew_for(&mut self, process: ProcessId, cgroups: CgroupIds, is_vcpu: bool) -> CrewId {
+    fn crew_for(&mut self, process: ProcessId, cgroups: CgroupIds, is_vcpu: bool) -> CrewId {
         let crews = &mut self.processes.entry(process).or_default().crews;
         if let Some(id) = crews.iter().find(|id| self.crews[id].cgroups == cgroups && self.crews[id].is_vcpu == is_vcpu)
         {
@@ -138,6 +138,11 @@ impl Tasks {
         );
         self.vacant.insert(id);
         id
+    }
+
+    /// For a record that says no more of its process than this.
+    pub fn crew_of(&mut self, pid: u32, cgroups: CgroupIds) -> CrewId {
+        self.crew_for(self.process_of(pid).unwrap_or_default(), cgroups, false)
     }
 
     fn see_process(&mut self, record: &thread_record) -> ProcessId {
@@ -182,7 +187,7 @@ impl Tasks {
     }
 
     pub fn see_wards(&mut self, wards: &wards_record) {
-        let crew = self.crew_for(self.process_of(wards.guardian).unwrap_or_default(), wards.cgroups, false);
+        let crew = self.crew_of(wards.guardian, wards.cgroups);
         let usage = &mut self.crew_mut(crew).usage;
         usage.add(Key::Forks, wards.processes);
         add_gain(usage, &wards.accounts, state(wards.bits), wards.bits.allowed_cpus);
