@@ -19,6 +19,8 @@ pub use skeleton::types;
 use skeleton::{BoxtopMaps, BoxtopProgs, BoxtopSkel, BoxtopSkelBuilder};
 
 const RING_BYTES_PER_CPU: u32 = 128 << 10;
+/// A second of samples from 256 busy CPUs.
+const LARGEST_RING: u32 = 8 << 20;
 const IN_FLIGHT_SLOTS_PER_CPU: u32 = 1024;
 const WARDS_PER_CPU: u32 = 1024;
 const HOST_PID_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -38,8 +40,9 @@ impl<'a> Bpf<'a> {
         libbpf_rs::set_print(verbose.then_some((PrintLevel::Info, |_, message| eprint!("{message}"))));
 
         let mut open = BoxtopSkelBuilder::default().open(storage).context("cannot open the BPF object")?;
-        let power_of_two = |per_cpu: u32| 1 << (per_cpu * cpus).ilog2();
-        let (ring_bytes, in_flight) = (power_of_two(RING_BYTES_PER_CPU), power_of_two(IN_FLIGHT_SLOTS_PER_CPU));
+        let power_of_two = |per_cpu: u32| 1u32 << (per_cpu * cpus).ilog2();
+        let (ring_bytes, in_flight) =
+            (power_of_two(RING_BYTES_PER_CPU).min(LARGEST_RING), power_of_two(IN_FLIGHT_SLOTS_PER_CPU));
         open.maps.records.set_max_entries(ring_bytes)?;
         open.maps.in_flight.set_max_entries(in_flight)?;
         open.maps.wards.set_max_entries(power_of_two(WARDS_PER_CPU))?;

@@ -23,7 +23,6 @@ pub mod procfs;
 mod records;
 mod root;
 mod scans;
-mod sleep;
 pub mod speculation;
 mod stack_feed;
 pub mod stacks;

@@ -9,7 +9,10 @@ use std::time::Duration;
 use libbpf_rs::{MapCore, MapFlags, RingBufferBuilder};
 
 use crate::bpf::Bpf;
+use crate::bpf::types::gate_action;
 use crate::cgroups::Mounts;
+use crate::clock::cpu_time_of;
+use crate::hooks::{self, Hooks};
 use crate::perf::{self, Scope};
 use crate::{calibration, cpus};
 
@@ -20,10 +23,17 @@ const REST: Duration = Duration::from_millis(25);
 const FAST_HZ: u32 = 999;
 
 struct Found {
-    /// What being attached adds to an operation: the median over pairs, between the ends of its 95% interval.
+    /// What being attached adds to an operation.
     added_ns: [f64; 3],
     bare_ns: f64,
     operations_attached: f64,
+}
+
+/// Between the ends of its 95% interval.
+fn median(mut values: Vec<f64>) -> [f64; 3] {
+    values.sort_by(f64::total_cmp);
+    let (middle, margin) = (values.len() / 2, values.len().isqrt());
+    [middle - margin, middle, middle + margin].map(|rank| values[rank])
 }
 
 fn alternate<T>(mode: &str, cpu: u32, tidy: impl Fn(), attach: impl Fn() -> T) -> Found {
@@ -50,9 +60,7 @@ fn alternate<T>(mode: &str, cpu: u32, tidy: impl Fn(), attach: impl Fn() -> T) -
     }
     drop(orders);
     workload.wait().unwrap();
-    differences.sort_by(f64::total_cmp);
-    let ranks = [PAIRS / 2 - PAIRS.isqrt(), PAIRS / 2, PAIRS / 2 + PAIRS.isqrt()];
-    Found { added_ns: ranks.map(|rank| differences[rank]), bare_ns, operations_attached }
+    Found { added_ns: median(differences), bare_ns, operations_attached }
 }
 
 #[test]
@@ -69,21 +77,38 @@ fn unit_costs() {
         // Nothing releases the wards that are freed after a detach.
         (0..wards.max_entries()).for_each(|slot| wards.update(&slot.to_ne_bytes(), &[0; 16], MapFlags::ANY).unwrap());
     };
-    let print = |event: String, [low, ns, high]: [f64; 3], charged_ns: f64| {
-        println!("| {event} | {ns:.0} ({low:.0} to {high:.0}) | {charged_ns:.0} |");
+    let print = |event: String, [low, ns, high]: [f64; 3], charged_ns: Option<f64>| {
+        let charged = charged_ns.map(|ns| format!("{ns:.0}")).unwrap_or_default();
+        println!("| {event} | {ns:.0} ({low:.0} to {high:.0}) | {charged} |");
     };
 
     println!("| Event | Found, ns | Charged, ns |\n|---|---|---|");
     let timer = || perf::attach(perf::timer(FAST_HZ), Scope::Cpu(cpu), &bpf.programs().boxtop_sample).unwrap();
     let found = alternate("pingpong", cpu, tidy, timer);
     let tick_ns = found.added_ns.map(|ns| ns / (found.bare_ns + ns) * 1e9 / f64::from(FAST_HZ));
-    print("A tick of the timer".to_owned(), tick_ns, costs.sample.as_nanos() as f64);
+    print("A tick of the timer".to_owned(), tick_ns, Some(costs.sample.as_nanos() as f64));
+
+    let attached = Hooks::attach(&bpf).unwrap();
+    let windows = |work: &dyn Fn()| {
+        let gate = |action| cpu_time_of(|| hooks::gate(&bpf, cpu, action, Duration::MAX)).1;
+        let window = |_| {
+            let opening = gate(gate_action::GATE_OPEN);
+            work();
+            ring.consume().unwrap();
+            (opening + gate(gate_action::GATE_CLOSE)).as_nanos() as f64
+        };
+        median((0..PAIRS).map(window).collect())
+    };
+    print("A window on a CPU that ran nothing".to_owned(), windows(&|| {}), None);
+    let run_there = || _ = Command::new("taskset").args(["-c", &cpu.to_string(), "true"]).status().unwrap();
+    print("A window on a CPU that ran a process".to_owned(), windows(&run_there), None);
+    drop(attached);
 
     let charged = || bpf.cpu_states().unwrap().iter().map(|cpu| costs.of_lifecycle(cpu)).sum::<Duration>();
     for (mode, event) in [("forks", "process"), ("threads", "thread")] {
         let before = charged();
         let found = alternate(mode, cpu, tidy, || bpf.attach_lifecycle().unwrap());
         let charged_ns = (charged() - before).as_nanos() as f64 / found.operations_attached;
-        print(format!("A {event} that lives for {:.0} µs", found.bare_ns / 1e3), found.added_ns, charged_ns);
+        print(format!("A {event} that lives for {:.0} µs", found.bare_ns / 1e3), found.added_ns, Some(charged_ns));
     }
 }

@@ -23,7 +23,7 @@ fn reports_until_freed(export: &mut Export) -> Vec<Report> {
 fn storms_of_forks_and_threads_keep_their_time_their_count_and_their_calls() {
     require_root!();
     let mut export = Export::start("--exact --interval 200ms");
-    let count = if is_guest() { 500 } else { 6000 };
+    let count = if is_guest() { 600 } else { 6000 };
     for (mode, processes) in [("fork", count), ("exec", 2 * count), ("threads", 0)] {
         if is_guest() && mode == "exec" {
             continue;

@@ -60,11 +60,6 @@ impl Packer {
         std::mem::take(&mut self.fresh)
     }
 
-    /// The distinct stacks that it remembers.
-    pub fn stack_count(&self) -> usize {
-        self.stacks.len()
-    }
-
     fn stack(&mut self, stack: &Stack) -> u32 {
         let (number, new) = number(&mut self.stacks, stack);
         if new {

@@ -8,11 +8,13 @@ mod inquiries;
 mod namespaces;
 mod placement;
 mod places;
+mod programs;
 mod publish;
 mod readings;
 mod remainder;
 mod rows;
 mod sandbox_memory;
+mod slot;
 mod traits;
 
 use std::collections::{HashMap, VecDeque};

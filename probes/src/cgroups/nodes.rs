@@ -10,6 +10,8 @@ use super::Cgroup;
 
 /// Records that name a removed cgroup can come this much later.
 const REMEMBERED: Duration = Duration::from_secs(30);
+/// A workload may make and remove cgroups as fast as it likes.
+const MOST_REMEMBERED: usize = 32 << 10;
 
 /// The cgroups that have one path at one time, in whichever hierarchies. A path that is made again is another life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -79,7 +81,9 @@ impl Tree {
             }
             self.removed.push_back((Instant::now(), cgroup));
         }
-        while let Some((_, old)) = self.removed.pop_front_if(|(when, _)| when.elapsed() > REMEMBERED) {
+        let mut excess = self.removed.len().saturating_sub(MOST_REMEMBERED);
+        while let Some((_, old)) = self.removed.pop_front_if(|(when, _)| excess > 0 || when.elapsed() > REMEMBERED) {
+            excess = excess.saturating_sub(1);
             self.nodes.remove(&old);
         }
     }
@@ -111,5 +115,16 @@ mod tests {
         tree.remove(cgroup(2, 11));
         tree.insert(cgroup(2, 12), 10, b"web", true);
         assert_ne!(tree.life(cgroup(2, 12)), tree.life(cgroup(2, 11)));
+    }
+
+    #[test]
+    fn only_the_latest_of_a_flood_of_removals_are_remembered() {
+        let (mut tree, count) = (Tree::default(), 2 * MOST_REMEMBERED as u64);
+        for id in 2..count {
+            tree.insert(Cgroup { hierarchy_id: 0, id }, 1, b"brief", true);
+            tree.remove(Cgroup { hierarchy_id: 0, id });
+        }
+        assert_eq!((tree.nodes.len(), tree.lives.len()), (MOST_REMEMBERED, 0));
+        assert!(tree.get(Cgroup { hierarchy_id: 0, id: count - 1 }).is_some());
     }
 }

@@ -87,6 +87,12 @@ mod tests {
     }
 
     #[test]
+    fn the_deepest_nesting_fits_on_a_threads_stack() {
+        let symbol = format!("_Z1fIDt{}", "ng".repeat(2000));
+        assert_eq!(demangle(symbol.as_bytes()), symbol);
+    }
+
+    #[test]
     fn a_name_that_doubles_at_each_step_is_cut() {
         let steps: String = "123456789ABCDEFGHIJKLMNOPQRSTUVWXY".chars().map(|n| format!("S0_IS{n}_S{n}_E")).collect();
         let name = demangle(format!("_Z1fI1AIiiE{steps}Evv").as_bytes());

@@ -1,12 +1,12 @@
 //! The table of threads and processes, and each one's usage in the current slot.
 
+mod sleep;
 #[cfg(test)]
 mod tests;
 mod thread;
 
 use std::sync::Arc;
 
-use boxtop_model::blocked::Blocker;
 use boxtop_model::settings::{Seccomp, SeccompMode};
 use boxtop_model::{Key, Usage};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -296,29 +296,6 @@ impl Tasks {
         for task in self.threads.iter().filter_map(|(task, thread)| unseen(*task, thread)).collect::<Vec<_>>() {
             self.forget(task);
         }
-    }
-
-    pub fn see_sleep(&mut self, record: &thread_record, asleep_on: Option<Blocker>, last_scan_ns: u64, gap_ns: u64) {
-        if let Some(thread) = self.threads.get_mut(&record.task).filter(|thread| !thread.exited) {
-            thread.sleep.skip_idle(self.settled_ns);
-            thread.sleep.observe(asleep_on, record.time_ns, last_scan_ns, gap_ns);
-            self.stirred.insert(record.task);
-        }
-    }
-
-    /// Credits sleep up to the scan that began at `scan_ns`.
-    pub fn settle_sleep(&mut self, scan_ns: u64) {
-        self.stirred.retain(|task| {
-            let Some(thread) = self.threads.get_mut(task).filter(|thread| !thread.exited) else { return false };
-            let crew = self.crews.get_mut(&thread.crew).expect("it has a thread");
-            thread.sleep.skip_idle(self.settled_ns);
-            thread.sleep.settle(scan_ns, &mut crew.usage);
-            if !crew.usage.is_empty() {
-                self.changed.insert(thread.crew);
-            }
-            thread.sleep.is_blocked()
-        });
-        self.settled_ns = scan_ns;
     }
 
     pub fn discard_usage(&mut self) {

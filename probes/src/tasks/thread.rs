@@ -4,8 +4,8 @@ use boxtop_model::settings::{Restriction, SeccompMode, ThreadState};
 use boxtop_model::{Key, Usage};
 
 use super::CrewId;
+use super::sleep::SleepLog;
 use crate::bpf::types::{account, thread_bits, thread_flag, thread_record};
-use crate::sleep::SleepLog;
 
 pub struct Thread {
     pub tid: u32,

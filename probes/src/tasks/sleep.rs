@@ -3,6 +3,9 @@
 use boxtop_model::blocked::{Blocker, Wait};
 use boxtop_model::{Key, Usage};
 
+use super::Tasks;
+use crate::bpf::types::thread_record;
+
 /// Time for which a thread is known not to have stirred weighs as one sighting for each of these.
 const SIGHTING_NS: u64 = 20_000_000;
 
@@ -92,6 +95,31 @@ impl SleepLog {
                 usage.add(Key::BlockedSeen(blocker), count);
             }
         }
+    }
+}
+
+impl Tasks {
+    pub fn see_sleep(&mut self, record: &thread_record, asleep_on: Option<Blocker>, last_scan_ns: u64, gap_ns: u64) {
+        if let Some(thread) = self.threads.get_mut(&record.task).filter(|thread| !thread.exited) {
+            thread.sleep.skip_idle(self.settled_ns);
+            thread.sleep.observe(asleep_on, record.time_ns, last_scan_ns, gap_ns);
+            self.stirred.insert(record.task);
+        }
+    }
+
+    /// Credits sleep up to the scan that began at `scan_ns`.
+    pub fn settle_sleep(&mut self, scan_ns: u64) {
+        self.stirred.retain(|task| {
+            let Some(thread) = self.threads.get_mut(task).filter(|thread| !thread.exited) else { return false };
+            let crew = self.crews.get_mut(&thread.crew).expect("it has a thread");
+            thread.sleep.skip_idle(self.settled_ns);
+            thread.sleep.settle(scan_ns, &mut crew.usage);
+            if !crew.usage.is_empty() {
+                self.changed.insert(thread.crew);
+            }
+            thread.sleep.is_blocked()
+        });
+        self.settled_ns = scan_ns;
     }
 }
 
