@@ -1,5 +1,6 @@
 //! Drives the terminal UI: keys and signals in, frames out, and the samples to the timeline.
 
+mod input;
 mod screen;
 mod timeline;
 
@@ -12,8 +13,7 @@ use boxtop_model::target::Target;
 use boxtop_model::{Control, Sample};
 use boxtop_probes::Options;
 use boxtop_tui::{Action, App, Config, MOST_COMPARED};
-use crossterm::event::{Event, EventStream, MouseEvent, MouseEventKind};
-use futures_util::StreamExt;
+use crossterm::event::{Event, MouseEvent, MouseEventKind};
 use jiff::tz::TimeZone;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc::Receiver;
@@ -135,7 +135,7 @@ impl Session {
     }
 
     async fn interact(&mut self, mut screen: Screen) -> Result<()> {
-        let mut events = EventStream::new();
+        let mut events = input::start()?;
         let (mut focus, mut changed) = (None, true);
         loop {
             if focus.replace(self.app.focus()) != focus {
@@ -149,7 +149,7 @@ impl Session {
                     Signalled::Stop => Action::Suspend,
                     Signalled::Resume => Action::Redraw,
                 }),
-                event = events.next() => match event.transpose()? {
+                event = events.recv() => match event.transpose()? {
                     None => Some(Action::Quit),
                     Some(Event::Mouse(MouseEvent { kind: MouseEventKind::Moved | MouseEventKind::Up(_), .. })) => continue,
                     Some(event) => self.app.handle(&event),

@@ -31,10 +31,13 @@ fn every_way_to_end_restores_the_terminal() {
 #[test]
 fn a_terminal_that_goes_away_ends_it_quietly() {
     let folder = night();
-    let mut pty = boxtop("replay night.db", folder.path());
-    pty.wait_for("q quit");
-    pty.line = None;
-    assert_eq!(pty.finish(), 0);
+    // The hang-up races with the reading of keys.
+    for _ in 0..10 {
+        let mut pty = boxtop("replay night.db", folder.path());
+        pty.wait_for("q quit");
+        pty.line = None;
+        assert_eq!(pty.finish(), 0);
+    }
 }
 
 #[test]
