@@ -153,3 +153,22 @@ fn names_that_are_no_text_stay_on_their_line() {
     let row = row(&report, &format!("{}/a\u{fffd}\\r\\u{{202e}}", parent.path()));
     assert_eq!(row["processes"][0]["name"], "b\\n\u{fffd})\\u{1b}]0;");
 }
+
+#[test]
+fn a_container_cannot_hide_below_a_path_too_long_to_open() {
+    require_root!();
+    let container = Cgroup::new(&format!("docker-{}.scope", "7".repeat(64)));
+    // It leaves the tree as it found it, since no path reaches down there to clean up.
+    let script = r#"name=$(printf %0250d 0); top=$PWD
+        for _ in $(seq 20); do mkdir $name && cd -P $name || exit; done
+        echo $$ > cgroup.procs; echo ready; read -r _; echo $$ > "$top/cgroup.procs"
+        for _ in $(seq 20); do cd -P .. && rmdir $name; done"#;
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).current_dir(container.file("cgroup.procs").parent().unwrap());
+    let mut hider = Process::spawn(command);
+    hider.ready();
+    let report = Export::start("--interval 200ms").first;
+    hider.go();
+    hider.finish().success();
+    assert_eq!(row(&report, container.path())["metrics"]["threads"], 1.0);
+}

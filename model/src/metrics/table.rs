@@ -448,9 +448,9 @@ fn with(workload: &Workload, account: Account, figure: Figure) -> Figure {
         return figure;
     }
     Figure::missing(match account {
-        Account::Throttling => "its cgroup's cpu.stat could not be read",
-        Account::Pressure => "it has no cgroup v2 group of its own",
-        Account::Memory => "it has no memory cgroup of its own",
+        Account::Throttling => "its cgroup's cpu.stat was not read",
+        Account::Pressure => "it has no cgroup v2 group of its own, or that was not read",
+        Account::Memory => "it has no memory cgroup of its own, or that was not read",
         Account::Network if workload.namespaces().is_none() => {
             "its namespaces could not be read, which takes CAP_SYS_PTRACE"
         }

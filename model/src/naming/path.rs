@@ -51,7 +51,7 @@ impl Reading {
         reading.settle(at(reading.depth));
         reading.identity.cgroup = clean(format!("/{}", components[..reading.depth].join("/")));
         if reading.identity.name.is_empty() {
-            reading.identity.name = reading.identity.cgroup.clone();
+            reading.identity.name = label(&reading.identity.cgroup);
         }
         reading
     }

@@ -66,7 +66,7 @@ pub struct Attribution {
     stale: FxHashSet<Owner>,
     /// The order in which idle rows are read again.
     rotation: VecDeque<Owner>,
-    /// Rows that there was no time to read.
+    /// Rows that there was no time to read, or that have had only a first reading.
     unread: FxHashSet<Owner>,
     tidied: Instant,
     next_glance: Instant,

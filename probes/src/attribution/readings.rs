@@ -64,6 +64,9 @@ impl Attribution {
             let owned = self.owned(owner, ids);
             let row = self.rows.get_mut(&owner).expect("it has parts");
             readings.statement = row.accounts.read(&self.cgroups, &mut self.files, owned);
+            if self.begun && row.accounts.only_began(&readings.statement) {
+                self.unread.insert(owner);
+            }
         }
         for (id, ids) in active {
             let kept = &mut self.parts.get_mut(&id).expect("it is a row's").limits;

@@ -88,6 +88,11 @@ impl Accounts {
         statement
     }
 
+    /// Whether a statement had to leave out an account that the next will have.
+    pub fn only_began(&self, statement: &Statement) -> bool {
+        !self.readings.is_empty() && statement.accounts.is_empty()
+    }
+
     /// Since the last reading, if there was one.
     fn gain(&mut self, cgroups: &Cgroups, cgroup: Cgroup, key: Key, total: u64) -> Option<u64> {
         let before = match self.readings.iter_mut().find(|(of, what, _)| (*of, *what) == (cgroup, key)) {

@@ -9,8 +9,9 @@ mod nodes;
 mod throttling;
 
 use std::ffi::{OsStr, OsString};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirEntryExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -21,6 +22,8 @@ pub use mounts::Mounts;
 pub use nodes::Life;
 use nodes::Tree;
 use rustc_hash::FxHashSet;
+use rustix::fs::{AtFlags, CWD, Dir, Mode, OFlags, openat, statat};
+use rustix::path::Arg;
 pub use throttling::Throttling;
 
 use crate::bpf::types::{cgroup_record, hierarchy as tree, limit};
@@ -84,7 +87,7 @@ impl Cgroups {
             if let (true, Ok(root)) = (walked.insert(mount.hierarchy_id), mount.path.metadata()) {
                 let root = Cgroup { hierarchy_id: mount.hierarchy_id, id: root.ino() };
                 found.push((root, 0, OsString::new()));
-                walk_below(&mount.path, root, 1, &mut found);
+                walk_below(CWD, &mount.path, root, 1, &mut found);
             }
         }
         // What the walk did not find has gone, even if the record of that was lost.
@@ -204,15 +207,18 @@ impl Cgroups {
     }
 }
 
-/// Lists each cgroup, after its parent, with that one's id and its own name.
-fn walk_below(directory: &Path, parent: Cgroup, level: u32, found: &mut Vec<(Cgroup, u64, OsString)>) {
-    for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+/// Lists each cgroup, after its parent, with that one's id and its own name. A path may be too long to open.
+fn walk_below(above: impl AsFd, name: impl Arg, parent: Cgroup, level: u32, found: &mut Vec<(Cgroup, u64, OsString)>) {
+    let Ok(directory) = openat(above, name, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) else { return };
+    for entry in Dir::read_from(&directory).into_iter().flatten().map_while(Result::ok) {
+        let name = entry.file_name();
+        if entry.file_type().is_dir() && name != c"." && name != c".." {
             let child = Cgroup { id: entry.ino(), ..parent };
-            found.push((child, parent.id, entry.file_name()));
+            found.push((child, parent.id, OsStr::from_bytes(name.to_bytes()).to_owned()));
             // Two links mean no subdirectory, and asking is cheaper than listing its files.
-            if level < limit::MAX_CGROUP_LEVEL.0 && entry.metadata().is_ok_and(|found| found.nlink() > 2) {
-                walk_below(&entry.path(), child, level + 1, found);
+            let has_children = || statat(&directory, name, AtFlags::empty()).is_ok_and(|found| found.st_nlink > 2);
+            if level < limit::MAX_CGROUP_LEVEL.0 && has_children() {
+                walk_below(&directory, name, child, level + 1, found);
             }
         }
     }

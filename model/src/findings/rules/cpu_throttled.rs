@@ -27,7 +27,7 @@ pub static RULE: Rule = Rule {
 
 fn claim(case: &Case) -> Claim {
     if case.get(Key::ThrottledNs) == 0 && !case.workload.has_account(Account::Throttling) {
-        return Claim::unchecked("its cgroup's cpu.stat could not be read");
+        return Claim::unchecked("its cgroup's cpu.stat was not read");
     }
     if let Some(unchecked) = case.lacks(&[Source::SchedInfo]) {
         return unchecked;
