@@ -175,6 +175,10 @@ enum drop_reason { DROP_SAMPLES, DROP_LIFECYCLE, DROP_EVENTS, DROP_TIMINGS, DROP
 struct cpu_state {
 	// What the per-event hooks have cost this CPU, and the figure at which the governor is woken.
 	u64 spent_ns, alarm_ns;
+	// `spent_ns` at the last tick, and how much of it was spent in a hurry.
+	u64 ticked_spent_ns, hurried_ns;
+	// What `spent_ns` and `hurried_ns` may reach.
+	u64 most_spent_ns, most_hurried_ns;
 	u8 counting, busy, touched, victim, adding_ward, unused;
 	// Calls timed since the last flush for being among their tally's first.
 	u16 first_timed;
@@ -208,6 +212,8 @@ struct controls {
 	// Changes at each attach, so that what threads did in an earlier window is forgotten.
 	u32 generation;
 	u32 syscall_cost_ns, switch_cost_ns, record_cost_ns;
+	// Hooks that cost a CPU more than this between two ticks are in a hurry.
+	u64 hurry_ns;
 	// Sleeping threads that have not run for this long are left out of a scan; 0 leaves none out.
 	u64 scan_idle_ns;
 	u8 scan_filters, scan_all_stacks;

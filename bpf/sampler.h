@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // The timer sampler: what each CPU is running, and who is waiting for it.
 #pragma once
+#include "allowance.h"
 #include "stacks.h"
 #include "thread.h"
 
@@ -55,7 +56,7 @@ int boxtop_sample(struct interrupted *at)
 
 	if (!cpu || !scratch)
 		return 0;
-	cpu->ticks++;
+	note_tick(cpu);
 	if (!cpu->adding_ward)
 		send_wards(cpu);
 	if (!bpf_get_current_pid_tgid())

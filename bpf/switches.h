@@ -75,14 +75,14 @@ int boxtop_switch(u64 *args)
 	return end_hook(cpu);
 }
 
-// Never attached: user space runs it on each CPU with a gate_action and an allowance in nanoseconds.
+// Never attached: user space runs it on each CPU with a gate_action and the arguments of `allow`.
 // Returns what crediting took, or GATE_BUSY if it interrupted a hook and must be run again.
 SEC("raw_tp")
 int boxtop_gate(u64 *args)
 {
 	struct cpu_state *cpu = element(&cpu_states, 0);
 	struct task_struct *task = (void *)bpf_get_current_task();
-	u64 action = args[0], allowance_ns = args[1];
+	u64 action = args[0], allowance_ns = args[1], in_hurry_ns = args[2];
 
 	if (!cpu || cpu->busy)
 		return GATE_BUSY;
@@ -95,7 +95,7 @@ int boxtop_gate(u64 *args)
 	if (action >= GATE_FLUSH)
 		flush_tallies(cpu);
 	else
-		cpu->alarm_ns = cpu->spent_ns + allowance_ns;
+		allow(cpu, allowance_ns, in_hurry_ns);
 	barrier();
 	cpu->counting = action != GATE_CLOSE;
 	return took_ns | 1;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR Apache-2.0 OR GPL-2.0-only
 // Each CPU's bounded table of event counts. An entry that has to make room goes to user space, so none is lost.
 #pragma once
+#include "allowance.h"
 #include "thread.h"
 
 #define TALLY_BITS 9
@@ -53,7 +54,7 @@ static __always_inline bool begin_hook(struct cpu_state *cpu, u32 cost_ns)
 		u64 alarm = RECORD_ALARM;
 
 		if (!bpf_ringbuf_output(&records, &alarm, sizeof(alarm), BPF_RB_FORCE_WAKEUP))
-			cpu->alarm_ns = ~0ull;
+			cpu->alarm_ns = NO_ALARM;
 	}
 	*(volatile u8 *)&cpu->busy = true;
 	barrier();

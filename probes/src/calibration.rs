@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::bpf::Bpf;
 use crate::bpf::types::{cpu_state, gate_action};
-use crate::hooks::{self, Hooks};
+use crate::hooks::{self, Allowance, Hooks};
 use crate::perf::{self, Scope};
 
 /// A real workload has pushed the timer's path out of the caches; a tight loop has not.
@@ -75,12 +75,13 @@ pub fn calibrate(bpf: &Bpf, cpus: &[u32]) -> Result<Costs> {
     let unhooked = null_syscall();
     let _hooks = Hooks::attach(bpf)?;
     let gate_all =
-        |action| cpus.iter().filter_map(|cpu| hooks::gate(bpf, *cpu, action, Duration::MAX)).collect::<Vec<_>>();
+        |action| cpus.iter().filter_map(|cpu| hooks::gate(bpf, *cpu, action, Allowance::UNLIMITED)).collect::<Vec<_>>();
     gate_all(gate_action::GATE_OPEN);
     // Under another tracer the slow entry path is already paid for, and little is left to measure.
     let syscall = null_syscall().saturating_sub(unhooked).max(Duration::from_nanos(20));
-    let credit =
-        median((0..5).filter_map(|_| hooks::gate(bpf, cpus[0], gate_action::GATE_OPEN, Duration::MAX)).collect());
+    let credit = median(
+        (0..5).filter_map(|_| hooks::gate(bpf, cpus[0], gate_action::GATE_OPEN, Allowance::UNLIMITED)).collect(),
+    );
     gate_all(gate_action::GATE_CLOSE);
 
     let nanoseconds = |cost: Duration| cost.as_nanos().min(u32::MAX.into()) as u32;

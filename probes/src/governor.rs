@@ -55,17 +55,19 @@ impl Governor {
     }
 
     /// A window's length is fixed beforehand and its start is `random`, from 0 to 1, so that it is a fair sample.
-    pub fn plan(&self, slot: Duration, attached: bool, random: f64) -> Option<Plan> {
+    /// A `wary` one is as short as in the worst of storms.
+    pub fn plan(&self, slot: Duration, attached: bool, wary: bool, random: f64) -> Option<Plan> {
         let spare = self.spare(slot) - self.debt;
         if spare <= 0.0 || (!attached && self.attach_debt > 0.0) {
             return None;
         }
         let allowance = Duration::from_secs_f64(spare * ALARM);
-        let affordable = if attached { spare * ALARM } else { spare * AIM } / self.load;
+        let load = if wary { 1.0 } else { self.load };
+        let affordable = if attached { spare * ALARM } else { spare * AIM } / load;
         if affordable >= slot.as_secs_f64() {
             return Some(Plan { after: Duration::ZERO, length: None, allowance });
         }
-        let length = Duration::from_secs_f64(spare * AIM / self.load).max(SHORTEST_WINDOW);
+        let length = Duration::from_secs_f64(spare * AIM / load).max(SHORTEST_WINDOW);
         let latest = slot.saturating_sub(length);
         let earliest = SETTLING.min(latest);
         let after = if attached { Duration::ZERO } else { earliest + (latest - earliest).mul_f64(random) };
@@ -94,7 +96,7 @@ mod tests {
     fn simulate(loads: &[f64], attaching: Duration) -> Vec<(f64, f64)> {
         let (mut governor, mut attached) = (Governor::new(0.01, 0.002), true);
         let slot = |load: &f64| {
-            let plan = governor.plan(SLOT, attached, 0.5);
+            let plan = governor.plan(SLOT, attached, false, 0.5);
             let traced =
                 plan.map_or(Duration::ZERO, |plan| plan.length.unwrap_or(SLOT).min(plan.allowance.div_f64(*load)));
             attached = traced == SLOT;

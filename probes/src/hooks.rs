@@ -51,11 +51,27 @@ impl Drop for Hooks {
     }
 }
 
+/// What the hooks may cost a CPU before it raises the alarm.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub in_all: Duration,
+    pub in_hurry: Duration,
+}
+
+impl Allowance {
+    pub const UNLIMITED: Self = Self { in_all: Duration::MAX, in_hurry: Duration::MAX };
+}
+
+/// Small enough for the programs to add to.
+pub fn nanoseconds(time: Duration) -> u64 {
+    time.as_nanos().min(1 << 62) as u64
+}
+
 /// Runs the gate on one CPU, and returns what crediting the running process took there.
 /// `None` where the CPU has gone offline.
-pub fn gate(bpf: &Bpf, cpu: u32, action: gate_action, allowance: Duration) -> Option<Duration> {
+pub fn gate(bpf: &Bpf, cpu: u32, action: gate_action, allowance: Allowance) -> Option<Duration> {
     const BPF_F_TEST_RUN_ON_CPU: u32 = 1;
-    let arguments = [u64::from(action.0), allowance.as_nanos().min(1 << 62) as u64];
+    let arguments = [action.0.into(), nanoseconds(allowance.in_all), nanoseconds(allowance.in_hurry)];
     let mut context = arguments.map(u64::to_ne_bytes);
     for _ in 0..GATE_TRIES {
         let input = ProgramInput {

@@ -3,6 +3,7 @@
 mod agent;
 mod attribution;
 mod bpf;
+mod bursts;
 mod calibration;
 mod cgroups;
 pub mod clock;

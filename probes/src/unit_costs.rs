@@ -12,7 +12,7 @@ use crate::bpf::Bpf;
 use crate::bpf::types::gate_action;
 use crate::cgroups::Mounts;
 use crate::clock::cpu_time_of;
-use crate::hooks::{self, Hooks};
+use crate::hooks::{self, Allowance, Hooks};
 use crate::perf::{self, Scope};
 use crate::{calibration, cpus};
 
@@ -90,7 +90,7 @@ fn unit_costs() {
 
     let attached = Hooks::attach(&bpf).unwrap();
     let windows = |work: &dyn Fn()| {
-        let gate = |action| cpu_time_of(|| hooks::gate(&bpf, cpu, action, Duration::MAX)).1;
+        let gate = |action| cpu_time_of(|| hooks::gate(&bpf, cpu, action, Allowance::UNLIMITED)).1;
         let window = |_| {
             let opening = gate(gate_action::GATE_OPEN);
             work();

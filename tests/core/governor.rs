@@ -2,7 +2,7 @@
 
 use boxtop_lab::*;
 
-use crate::{assert_near, number, row};
+use crate::{assert_near, calls, number, row};
 
 #[test]
 fn a_storm_is_traced_in_windows_and_its_rate_estimated() {
@@ -47,4 +47,21 @@ fn a_generous_budget_keeps_the_counts_exact() {
     let row = Export::start("--budget 30% --interval 500ms").find("full coverage", exact);
     assert!(number(&row["metrics"]["syscalls_per_s"]) > 1.0);
     assert_eq!(row["estimated"]["syscalls_per_s"], Value::Null);
+}
+
+#[test]
+fn a_workload_that_runs_in_bursts_has_few_of_its_calls_traced() {
+    require_root!();
+    if is_guest() {
+        skip!("emulation distorts rates");
+    }
+    let cgroup = Cgroup::new("bursts");
+    let _running = cgroup.spawn(load("burst --burst 400000"));
+    let mut export = Export::start("");
+    // The first bursts spend what was saved up.
+    export.report();
+    let reports: Vec<_> = (0..8).map(|_| export.report()).collect();
+    // A traced call takes about twice as long. The slot's whole allowance would trace a tenth of them.
+    let traced = calls(&reports, cgroup.path(), "getppid");
+    assert!(traced < 8 * 400_000 / 50, "{traced}");
 }

@@ -5,8 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 use boxtop_model::sample::Totals;
 
+use super::sampler::Sampler;
 use crate::bpf::Bpf;
 use crate::bpf::types::{cpu_state, drop_reason};
+use crate::bursts::Spending;
 use crate::calibration::Costs;
 use crate::clock::process_cpu_time;
 use crate::cpus::Times;
@@ -39,6 +41,7 @@ pub struct Bill {
     pub fixed: Duration,
     /// Timer interrupts, by CPU.
     pub ticks: Vec<u64>,
+    pub spending: Vec<Spending>,
 }
 
 impl Reading {
@@ -48,8 +51,8 @@ impl Reading {
         Ok(Self { cpus: bpf.cpu_states()?, machine: Times::read()?, agent, missed })
     }
 
-    /// `budgeted` is the part of the timer's cost that counts against the budget, where a faster timer was asked for.
-    pub fn since(&self, earlier: &Self, costs: Costs, budgeted: f64) -> Bill {
+    pub fn since(&self, earlier: &Self, costs: Costs, sampler: &Sampler) -> Bill {
+        let budgeted = (f64::from(sampler.budgeted_hz) / f64::from(sampler.hz)).min(1.0);
         let machine = |time: fn(&Times) -> u64| time(&self.machine).saturating_sub(time(&earlier.machine));
         let totals = Totals {
             agent_cpu_ns: self.agent.saturating_sub(earlier.agent).as_nanos() as u64,
@@ -59,13 +62,17 @@ impl Reading {
             steal_ns: machine(|times| times.steal),
             ..Totals::default()
         };
-        let mut bill = Bill { totals, hooks: Duration::ZERO, fixed: Duration::ZERO, ticks: Vec::new() };
+        let mut bill =
+            Bill { totals, hooks: Duration::ZERO, fixed: Duration::ZERO, ticks: Vec::new(), spending: Vec::new() };
         for ((reason, now), (_, then)) in self.missed.into_iter().zip(earlier.missed) {
             bill.totals.dropped.extend((now > then).then(|| (reason.to_owned(), now - then)));
         }
         for (now, then) in self.cpus.iter().zip(&earlier.cpus) {
             let hooks = Duration::from_nanos(now.spent_ns.saturating_sub(then.spent_ns));
-            let timer = costs.sample.mul_f64(now.samples.saturating_sub(then.samples) as f64);
+            let samples = now.samples.saturating_sub(then.samples) as f64;
+            let timer = costs.sample.mul_f64(samples);
+            let hurried = Duration::from_nanos(now.hurried_ns.saturating_sub(then.hurried_ns));
+            bill.spending.push(Spending { hurried, busy: sampler.period().mul_f64(samples) });
             let lifecycle = costs.of_lifecycle(now).saturating_sub(costs.of_lifecycle(then));
             bill.totals.overhead_ns = bill.totals.overhead_ns.max((hooks + timer + lifecycle).as_nanos() as u64);
             bill.hooks = bill.hooks.max(hooks);

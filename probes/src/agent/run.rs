@@ -180,8 +180,7 @@ impl<'a> Agent<'a> {
         let span = std::mem::replace(&mut self.slot_began, Instant::now()).elapsed();
         let end = std::time::SystemTime::now().try_into()?;
         let earlier = std::mem::replace(&mut self.reading, Reading::take(self.parts.bpf)?);
-        let budgeted = (f64::from(self.parts.sampler.budgeted_hz) / f64::from(self.parts.sampler.hz)).min(1.0);
-        let bill = self.reading.since(&earlier, self.parts.costs, budgeted);
+        let bill = self.reading.since(&earlier, self.parts.costs, &self.parts.sampler);
         let mut totals = bill.totals;
         traced.throughout &= !totals.dropped.contains_key(LOST_EVENTS);
         totals.traced_ns =
@@ -209,7 +208,7 @@ impl<'a> Agent<'a> {
         };
 
         self.follow_host(&bill.ticks, span)?;
-        self.parts.tracer.observe(span, bill.hooks, bill.fixed);
+        self.parts.tracer.observe(span, bill.hooks, bill.fixed, &bill.spending);
         self.parts.tracer.has_guests = self.parts.collector.borrow().tasks.crews.values().any(|crew| crew.is_vcpu);
         self.parts.tracer.begin_slot(self.slot);
         self.tidy();

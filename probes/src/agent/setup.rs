@@ -14,6 +14,7 @@ use super::sampler::Sampler;
 use super::tracer::Tracer;
 use crate::attribution::Attribution;
 use crate::bpf::Bpf;
+use crate::bursts::Bursts;
 use crate::cgroups::{Cgroups, Mounts};
 use crate::clock::monotonic_ns;
 use crate::collector::{Collector, ScanClock};
@@ -25,7 +26,7 @@ use crate::records::Record;
 use crate::scans::Scans;
 use crate::stack_feed::StackFeed;
 use crate::tasks::Tasks;
-use crate::{Options, calibration, cpus, descriptors, read_host};
+use crate::{Options, calibration, cpus, descriptors, hooks, read_host};
 
 /// The part of the budget that the timer may take before its rate is lowered.
 const TIMER_SHARE: f64 = 0.5;
@@ -95,7 +96,10 @@ pub fn with_agent(options: &Options, inbox: Inbox, run: impl FnOnce(Agent) -> Re
     collector.borrow_mut().sample_period_ns = sampler.period().as_nanos() as u64;
     let governor =
         Governor::new(options.budget, f64::from(sampler.hz.min(sampler.budgeted_hz)) * costs.sample.as_secs_f64());
-    let tracer = Tracer::new(&bpf, &drain, governor, options.exact);
+    // A command that asks for a faster timer has left the default mode, and needs to see bursts whole.
+    let bursts = Bursts::new(if options.sample_hz == usual_hz { options.budget } else { f64::INFINITY });
+    bpf.set(|globals| globals.controls.hurry_ns = hooks::nanoseconds(bursts.hurry_in(sampler.period())));
+    let tracer = Tracer::new(&bpf, &drain, governor, bursts, options.exact);
 
     let parts = super::run::Parts {
         bpf: &bpf,

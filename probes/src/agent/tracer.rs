@@ -6,9 +6,10 @@ use anyhow::Result;
 
 use crate::bpf::Bpf;
 use crate::bpf::types::gate_action;
+use crate::bursts::{Bursts, Spending};
 use crate::clock::cpu_time_of;
 use crate::governor::{Governor, Outcome, Plan};
-use crate::hooks::{self, Hooks};
+use crate::hooks::{self, Allowance, Hooks};
 use crate::vm_exits::VmExits;
 
 pub struct Tracer<'a> {
@@ -20,6 +21,7 @@ pub struct Tracer<'a> {
     /// Empties the ring, which has room for about one CPU's tallies.
     drain: &'a dyn Fn(),
     governor: Governor,
+    bursts: Bursts,
     hooks: Option<Hooks>,
     counting_since: Option<Instant>,
     opens_at: Option<(Instant, Plan)>,
@@ -37,7 +39,7 @@ pub struct Traced {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(bpf: &'a Bpf<'a>, drain: &'a dyn Fn(), governor: Governor, exact: bool) -> Self {
+    pub fn new(bpf: &'a Bpf<'a>, drain: &'a dyn Fn(), governor: Governor, bursts: Bursts, exact: bool) -> Self {
         Self {
             cpus: Vec::new(),
             exact,
@@ -46,6 +48,7 @@ impl<'a> Tracer<'a> {
             bpf,
             drain,
             governor,
+            bursts,
             hooks: None,
             counting_since: None,
             opens_at: None,
@@ -56,8 +59,10 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn gate_all(&mut self, action: gate_action, allowance: Duration) {
+    fn gate_all(&mut self, action: gate_action, in_all: Duration) {
         for cpu in &self.cpus {
+            let allowance =
+                Allowance { in_all, in_hurry: if self.exact { in_all } else { self.bursts.allowance(*cpu) } };
             self.unbroken &= hooks::gate(self.bpf, *cpu, action, allowance).is_some();
             if matches!(action, gate_action::GATE_FLUSH | gate_action::GATE_CLOSE) {
                 (self.drain)();
@@ -68,7 +73,7 @@ impl<'a> Tracer<'a> {
     pub fn begin_slot(&mut self, slot: Duration) {
         let plan = match self.exact {
             true => Some(Plan { after: Duration::ZERO, length: None, allowance: Duration::MAX }),
-            false => self.governor.plan(slot, self.hooks.is_some(), fastrand::f64()),
+            false => self.governor.plan(slot, self.hooks.is_some(), self.bursts.are_in_debt(), fastrand::f64()),
         };
         self.opens_at = plan.map(|plan| (Instant::now() + plan.after, plan));
         if plan.is_none() {
@@ -146,7 +151,8 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn observe(&mut self, slot: Duration, hooks: Duration, fixed: Duration) {
+    pub fn observe(&mut self, slot: Duration, hooks: Duration, fixed: Duration, cpus: &[Spending]) {
+        self.bursts.observe(slot, cpus);
         let outcome = Outcome { hooks, fixed, ..std::mem::take(&mut self.outcome) };
         self.governor.observe(slot, outcome);
     }
