@@ -12,7 +12,7 @@ const ATTACH_SHARE: f64 = 0.0015;
 const SETTLING: Duration = Duration::from_millis(50);
 const SHORTEST_WINDOW: Duration = Duration::from_micros(500);
 /// How much of the worst recent cost is remembered from one slot to the next.
-const MEMORY: f64 = 0.5;
+const MEMORY: f64 = 0.25;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Plan {
