@@ -172,7 +172,7 @@ fn a_missing_metric_neither_fires_nor_passes() {
     for side in ["above", "below"] {
         let check = check(&format!("metric = 'oom_kills_per_s'; {side} = 1"), &[busy("web", 1.0)]);
         assert!(check.alerts.is_empty() && check.rules[0].failed);
-        assert!(check.rules[0].to_string().ends_with("web: it has no memory cgroup of its own"));
+        assert!(check.rules[0].to_string().ends_with("web: it has no memory cgroup of its own, or that was not read"));
     }
     let rows = [sampled("web-1", 0, 99), busy("web-2", 1.0)];
     let coverage = |select| check(&format!("metric = 'syscall_share'; above = 0.5; {select}"), &rows).rules.remove(0);
