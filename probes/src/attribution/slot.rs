@@ -38,7 +38,11 @@ impl Attribution {
         let mut runnable: FxHashMap<_, _> =
             self.stale.drain().filter(|it| self.rows.contains_key(it)).map(|owner| (owner, 0)).collect();
         for (part, used) in &usage {
-            *runnable.entry(self.parts[part].owner).or_default() += used.get(Key::CpuNs) + used.get(Key::WaitNs);
+            let owner = self.parts[part].owner;
+            *runnable.entry(owner).or_default() += used.get(Key::CpuNs) + used.get(Key::WaitNs);
+            // Its traffic may be credited to a row that is idle.
+            let holder = self.rows[&owner].namespaces.network.and_then(|network| self.networks.get(&network));
+            holder.filter(|holder| self.rows.contains_key(holder)).map(|holder| runnable.entry(*holder).or_default());
         }
         let mut runnable = Vec::from_iter(runnable);
         runnable.sort_by_cached_key(|(owner, ns)| {
