@@ -16,7 +16,7 @@ use crate::hooks::{self, Allowance, Hooks};
 use crate::perf::{self, Scope};
 use crate::{calibration, cpus};
 
-const PAIRS: usize = 400;
+const PAIRS: usize = 300;
 const PHASE_SECONDS: f64 = 0.04;
 /// For the kernel to free the last phase's threads.
 const REST: Duration = Duration::from_millis(25);
