@@ -49,12 +49,14 @@ impl Bursts {
         self.balances.iter().any(|balance| *balance < 0.0)
     }
 
-    pub fn observe(&mut self, slot: Duration, cpus: &[Spending]) {
+    /// The agent often wakes on the CPU that raised the alarm, and detaching interrupts that CPU in any case.
+    pub fn observe(&mut self, slot: Duration, cpus: &[Spending], answering: Duration) {
         let most_saved = self.most_saved();
         self.balances.resize(cpus.len(), most_saved);
         for (balance, Spending { hurried, busy }) in self.balances.iter_mut().zip(cpus) {
             let earned = self.budget * EARNED * busy.max(&slot.mul_f64(LEAST_BUSY)).as_secs_f64();
-            *balance = (*balance - hurried.as_secs_f64()).clamp(-most_saved, most_saved) + earned;
+            let spent = if hurried.is_zero() { Duration::ZERO } else { *hurried + answering };
+            *balance = (*balance - spent.as_secs_f64()).clamp(-most_saved, most_saved) + earned;
         }
     }
 }
@@ -66,7 +68,8 @@ mod tests {
     const SLOT: Duration = Duration::from_secs(1);
     const BURST: Duration = Duration::from_millis(50);
     /// From the alarm to the detach.
-    const OVERRUN: Duration = Duration::from_micros(200);
+    const OVERRUN: Duration = Duration::from_micros(100);
+    const ANSWERING: Duration = Duration::from_micros(300);
 
     #[test]
     fn a_burst_each_second_loses_under_the_budget_and_is_often_seen() {
@@ -75,21 +78,21 @@ mod tests {
             let allowed = bursts.allowance(1).max(bursts.hurry_in(SLOT / 49)) + OVERRUN;
             let hurried = if bursts.are_in_debt() { Duration::ZERO } else { allowed };
             // A neighbour's earnings are not its own.
-            bursts
-                .observe(SLOT, &[Spending { hurried: Duration::ZERO, busy: SLOT }, Spending { hurried, busy: BURST }]);
-            hurried
+            let cpus = [Spending { hurried: Duration::ZERO, busy: SLOT }, Spending { hurried, busy: BURST }];
+            bursts.observe(SLOT, &cpus, ANSWERING);
+            if hurried.is_zero() { hurried } else { hurried + ANSWERING }
         };
         let costs: Vec<_> = (0..60).map(|_| slot()).collect();
         assert!(costs.iter().sum::<Duration>() < (BURST * 60).mul_f64(0.007), "{costs:?}");
-        assert!(costs.iter().filter(|cost| !cost.is_zero()).count() > 25, "{costs:?}");
+        assert!(costs.iter().filter(|cost| !cost.is_zero()).count() >= 20, "{costs:?}");
     }
 
     #[test]
     fn a_lone_burst_is_soon_forgotten() {
         let mut bursts = Bursts::new(0.01);
-        bursts.observe(SLOT, &[Spending { hurried: bursts.allowance(0) + 2 * OVERRUN, busy: BURST }]);
+        bursts.observe(SLOT, &[Spending { hurried: bursts.allowance(0) + OVERRUN, busy: BURST }], ANSWERING);
         assert!(bursts.are_in_debt());
-        bursts.observe(SLOT, &[Spending::default()]);
+        bursts.observe(SLOT, &[Spending::default()], Duration::ZERO);
         assert!(!bursts.are_in_debt());
     }
 }

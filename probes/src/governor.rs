@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::bursts::{Bursts, Spending};
+
 /// Of what the timer leaves of the budget, how much a window aims to spend, and where the alarm ends it.
 /// The rest covers the time from the alarm to the detach.
 const AIM: f64 = 0.5;
@@ -25,7 +27,7 @@ pub struct Plan {
 }
 
 /// What a slot turned out to cost.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Outcome {
     pub traced: Duration,
     /// On the CPU that each hit worst: the per-event hooks, and what stays attached.
@@ -33,10 +35,15 @@ pub struct Outcome {
     pub fixed: Duration,
     /// The agent's CPU time in attaching and detaching.
     pub attaching: Duration,
+    /// Its CPU time in answering an alarm.
+    pub answering: Duration,
+    /// By CPU.
+    pub spending: Vec<Spending>,
 }
 
 pub struct Governor {
     budget: f64,
+    bursts: Bursts,
     /// Share of a CPU that the hooks take while attached.
     load: f64,
     fixed_share: f64,
@@ -46,8 +53,8 @@ pub struct Governor {
 }
 
 impl Governor {
-    pub fn new(budget: f64, timer_share: f64) -> Self {
-        Self { budget, load: 0.0, fixed_share: timer_share, debt: 0.0, attach_debt: 0.0 }
+    pub fn new(budget: f64, timer_share: f64, bursts: Bursts) -> Self {
+        Self { budget, bursts, load: 0.0, fixed_share: timer_share, debt: 0.0, attach_debt: 0.0 }
     }
 
     fn spare(&self, slot: Duration) -> f64 {
@@ -55,14 +62,14 @@ impl Governor {
     }
 
     /// A window's length is fixed beforehand and its start is `random`, from 0 to 1, so that it is a fair sample.
-    /// A `wary` one is as short as in the worst of storms.
-    pub fn plan(&self, slot: Duration, attached: bool, wary: bool, random: f64) -> Option<Plan> {
+    pub fn plan(&self, slot: Duration, attached: bool, random: f64) -> Option<Plan> {
         let spare = self.spare(slot) - self.debt;
         if spare <= 0.0 || (!attached && self.attach_debt > 0.0) {
             return None;
         }
         let allowance = Duration::from_secs_f64(spare * ALARM);
-        let load = if wary { 1.0 } else { self.load };
+        // Until a burst is paid for, windows are as short as in the worst of storms.
+        let load = if self.bursts.are_in_debt() { 1.0 } else { self.load };
         let affordable = if attached { spare * ALARM } else { spare * AIM } / load;
         if affordable >= slot.as_secs_f64() {
             return Some(Plan { after: Duration::ZERO, length: None, allowance });
@@ -74,7 +81,12 @@ impl Governor {
         Some(Plan { after, length: Some(length), allowance })
     }
 
-    pub fn observe(&mut self, slot: Duration, outcome: Outcome) {
+    pub fn allowance_in_hurry(&self, cpu: u32) -> Duration {
+        self.bursts.allowance(cpu)
+    }
+
+    pub fn observe(&mut self, slot: Duration, outcome: &Outcome) {
+        self.bursts.observe(slot, &outcome.spending, outcome.answering);
         self.fixed_share = outcome.fixed.div_duration_f64(slot);
         self.debt = (self.debt + outcome.hooks.as_secs_f64() - self.spare(slot)).clamp(0.0, 10.0 * self.spare(slot));
         self.attach_debt =
@@ -94,15 +106,16 @@ mod tests {
 
     /// Runs slots in which attached hooks take these shares of a CPU; gives each one's coverage and overhead.
     fn simulate(loads: &[f64], attaching: Duration) -> Vec<(f64, f64)> {
-        let (mut governor, mut attached) = (Governor::new(0.01, 0.002), true);
+        let (mut governor, mut attached) = (Governor::new(0.01, 0.002, Bursts::new(0.01)), true);
         let slot = |load: &f64| {
-            let plan = governor.plan(SLOT, attached, false, 0.5);
+            let plan = governor.plan(SLOT, attached, 0.5);
             let traced =
                 plan.map_or(Duration::ZERO, |plan| plan.length.unwrap_or(SLOT).min(plan.allowance.div_f64(*load)));
             attached = traced == SLOT;
             let attaching = if attached || plan.is_none() { Duration::ZERO } else { attaching };
-            let outcome = Outcome { traced, hooks: traced.mul_f64(*load), fixed: TIMER, attaching };
-            governor.observe(SLOT, outcome);
+            let outcome =
+                Outcome { traced, hooks: traced.mul_f64(*load), fixed: TIMER, attaching, ..Outcome::default() };
+            governor.observe(SLOT, &outcome);
             (traced.as_secs_f64(), (outcome.hooks + TIMER).as_secs_f64())
         };
         loads.iter().map(slot).collect()

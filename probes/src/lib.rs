@@ -17,6 +17,7 @@ mod host;
 pub mod isolation;
 mod kernel_frames;
 mod kernel_symbols;
+mod mount_table;
 mod naming;
 mod options;
 mod perf;

@@ -18,6 +18,9 @@ const CALM_SHARE: f64 = 1.0 / 3.0;
 const SHORTEST_GAP: Duration = Duration::from_millis(10);
 /// A scan that leaves no thread out mends what lost records broke.
 const FULL_SCAN_GAP: Duration = Duration::from_secs(60);
+/// Scans that cannot keep up take what the rest of the agent leaves of this share of a core, but no less than the second.
+const AGENT_SHARE: f64 = 0.009;
+const LEAST_SHARE: f64 = 0.001;
 const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Default)]
@@ -33,6 +36,10 @@ pub struct Scans {
     share: f64,
     /// The cost of a scan that is not full, smoothed.
     cost: Duration,
+    /// CPU time since the last `observe`.
+    spent: Duration,
+    /// The share of a core that the rest of the agent takes, smoothed.
+    others: f64,
     last: Instant,
     last_full: Instant,
     /// A scan's distance from the last, in gaps. It is random, to keep out of step with any workload.
@@ -48,6 +55,8 @@ impl Scans {
             link,
             share,
             cost: Duration::ZERO,
+            spent: Duration::ZERO,
+            others: 0.0,
             last: now,
             last_full: now,
             jitter: 0.1,
@@ -70,7 +79,14 @@ impl Scans {
     }
 
     pub fn is_due(&self) -> bool {
-        self.keep_up() || self.last.elapsed().as_secs_f64() >= self.cost.div_duration_f64(SLOT_ALLOWANCE)
+        let share = (AGENT_SHARE - self.others).clamp(LEAST_SHARE, SLOT_ALLOWANCE.as_secs_f64());
+        self.keep_up() || self.last.elapsed().mul_f64(share) >= self.cost
+    }
+
+    /// `agent` is all that boxtop spent in the slot.
+    pub fn observe(&mut self, slot: Duration, agent: Duration) {
+        let others = agent.saturating_sub(std::mem::take(&mut self.spent)).div_duration_f64(slot);
+        self.others += (others.min(2.0 * AGENT_SHARE) - self.others) / 8.0;
     }
 
     pub fn full_is_due(&self) -> bool {
@@ -88,6 +104,7 @@ impl Scans {
             globals.controls.scan_all_stacks = depth.all_stacks.into();
         });
         let (result, cost) = cpu_time_of(|| self.read(&mut take));
+        self.spent += cost;
         if depth.full {
             self.last_full = self.last;
         } else {

@@ -29,8 +29,7 @@ struct Found {
     operations_attached: f64,
 }
 
-/// Between the ends of its 95% interval.
-fn median(mut values: Vec<f64>) -> [f64; 3] {
+fn median_within_interval(mut values: Vec<f64>) -> [f64; 3] {
     values.sort_by(f64::total_cmp);
     let (middle, margin) = (values.len() / 2, values.len().isqrt());
     [middle - margin, middle, middle + margin].map(|rank| values[rank])
@@ -60,7 +59,7 @@ fn alternate<T>(mode: &str, cpu: u32, tidy: impl Fn(), attach: impl Fn() -> T) -
     }
     drop(orders);
     workload.wait().unwrap();
-    Found { added_ns: median(differences), bare_ns, operations_attached }
+    Found { added_ns: median_within_interval(differences), bare_ns, operations_attached }
 }
 
 #[test]
@@ -97,7 +96,7 @@ fn unit_costs() {
             ring.consume().unwrap();
             (opening + gate(gate_action::GATE_CLOSE)).as_nanos() as f64
         };
-        median((0..PAIRS).map(window).collect())
+        median_within_interval((0..PAIRS).map(window).collect())
     };
     print("A window on a CPU that ran nothing".to_owned(), windows(&|| {}), None);
     let run_there = || _ = Command::new("taskset").args(["-c", &cpu.to_string(), "true"]).status().unwrap();

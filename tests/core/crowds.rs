@@ -109,3 +109,16 @@ fn every_failure_is_counted_however_many_errnos_there_are() {
     assert_counted(errors.iter().map(|(_, count)| count.as_u64().unwrap()).sum(), 20_000, &reports);
     assert!(errors.len() < 15_000 && errors.iter().any(|(errno, _)| *errno == "other"), "{} kinds", errors.len());
 }
+
+#[test]
+fn a_container_with_more_cgroups_than_are_told_apart_keeps_every_thread() {
+    require_root!();
+    if is_guest() {
+        skip!("emulation is too slow to start so many");
+    }
+    let container = Cgroup::new(&format!("docker-{}.scope", "c".repeat(64)));
+    let inner: Vec<_> = (0..300).map(|index| container.child(&index.to_string())).collect();
+    let _sleeping: Vec<_> = inner.iter().map(|cgroup| cgroup.spawn(load("sleep"))).collect();
+    let report = Export::start("--interval 200ms").first;
+    assert_eq!(number(&row(&report, container.path())["metrics"]["threads"]), 300.0);
+}

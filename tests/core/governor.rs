@@ -63,5 +63,5 @@ fn a_workload_that_runs_in_bursts_has_few_of_its_calls_traced() {
     let reports: Vec<_> = (0..8).map(|_| export.report()).collect();
     // A traced call takes about twice as long. The slot's whole allowance would trace a tenth of them.
     let traced = calls(&reports, cgroup.path(), "getppid");
-    assert!(traced < 8 * 400_000 / 50, "{traced}");
+    assert!((1..8 * 400_000 / 50).contains(&traced), "{traced}");
 }

@@ -97,3 +97,17 @@ fn sighup_takes_good_rules_and_keeps_the_old_for_bad() {
     assert_eq!(daemon.series(&["boxtop_rules_reload_successful"]), Some(1.0));
     assert_eq!(daemon.series(&["boxtop_rule_failing", "vm_exits_per_s"]), Some(1.0));
 }
+
+#[test]
+fn a_baseline_that_a_reload_names_has_a_row_though_it_is_empty() {
+    require_root!();
+    let [watched, empty] = ["watched", "empty"].map(Cgroup::new);
+    let mut daemon = Daemon::start(&rule(&watched, "metric = 'threads'; above = 9"), "");
+    let has_row = |daemon: &Daemon| Report(daemon.json("/report", &[])).by_cgroup(empty.path()).is_some();
+    assert!(!has_row(&daemon));
+    daemon.reload(
+        &rule(&watched, &format!("metric = 'threads'; above = 9; baseline = '{}'", empty.target())),
+        "reloaded",
+    );
+    wait_until("its row", || has_row(&daemon));
+}

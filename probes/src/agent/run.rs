@@ -172,7 +172,9 @@ impl<'a> Agent<'a> {
         let mut collector = self.parts.collector.borrow_mut();
         depth.all_stacks = collector.stacks.wants_idle_threads();
         collector.scan.begin(monotonic_ns());
-        self.parts.scans.run(self.parts.bpf, depth, |record| collector.take(record))
+        self.parts.scans.run(self.parts.bpf, depth, |record| collector.take(record))?;
+        collector.tasks.link_orphans();
+        Ok(())
     }
 
     fn end_slot(&mut self) -> Result<Sample> {
@@ -190,6 +192,7 @@ impl<'a> Agent<'a> {
 
         let repair = totals.dropped.contains_key(LOST_LIFECYCLE) || self.parts.scans.full_is_due();
         self.parts.collector.borrow_mut().tasks.needs_full_scan |= repair;
+        self.parts.scans.observe(span, Duration::from_nanos(totals.agent_cpu_ns));
         if !self.parts.scans.keep_up() {
             totals.unscanned_ns = span.as_nanos() as u64;
         }
@@ -208,8 +211,8 @@ impl<'a> Agent<'a> {
         };
 
         self.follow_host(&bill.ticks, span)?;
-        self.parts.tracer.observe(span, bill.hooks, bill.fixed, &bill.spending);
-        self.parts.tracer.has_guests = self.parts.collector.borrow().tasks.crews.values().any(|crew| crew.is_vcpu);
+        self.parts.tracer.observe(span, bill.hooks, bill.fixed, bill.spending);
+        self.parts.tracer.has_guests = self.parts.collector.borrow().tasks.has_vcpus();
         self.parts.tracer.begin_slot(self.slot);
         self.tidy();
         Ok(sample)

@@ -94,12 +94,11 @@ pub fn with_agent(options: &Options, inbox: Inbox, run: impl FnOnce(Agent) -> Re
     host.sample_hz = sampler.hz;
     host.null_syscall_ns = costs.null_syscall.as_nanos() as u64;
     collector.borrow_mut().sample_period_ns = sampler.period().as_nanos() as u64;
-    let governor =
-        Governor::new(options.budget, f64::from(sampler.hz.min(sampler.budgeted_hz)) * costs.sample.as_secs_f64());
     // A command that asks for a faster timer has left the default mode, and needs to see bursts whole.
     let bursts = Bursts::new(if options.sample_hz == usual_hz { options.budget } else { f64::INFINITY });
     bpf.set(|globals| globals.controls.hurry_ns = hooks::nanoseconds(bursts.hurry_in(sampler.period())));
-    let tracer = Tracer::new(&bpf, &drain, governor, bursts, options.exact);
+    let timer_share = f64::from(sampler.hz.min(sampler.budgeted_hz)) * costs.sample.as_secs_f64();
+    let tracer = Tracer::new(&bpf, &drain, Governor::new(options.budget, timer_share, bursts), options.exact);
 
     let parts = super::run::Parts {
         bpf: &bpf,

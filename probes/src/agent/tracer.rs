@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::bpf::Bpf;
 use crate::bpf::types::gate_action;
-use crate::bursts::{Bursts, Spending};
+use crate::bursts::Spending;
 use crate::clock::cpu_time_of;
 use crate::governor::{Governor, Outcome, Plan};
 use crate::hooks::{self, Allowance, Hooks};
@@ -21,7 +21,6 @@ pub struct Tracer<'a> {
     /// Empties the ring, which has room for about one CPU's tallies.
     drain: &'a dyn Fn(),
     governor: Governor,
-    bursts: Bursts,
     hooks: Option<Hooks>,
     counting_since: Option<Instant>,
     opens_at: Option<(Instant, Plan)>,
@@ -39,7 +38,7 @@ pub struct Traced {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn new(bpf: &'a Bpf<'a>, drain: &'a dyn Fn(), governor: Governor, bursts: Bursts, exact: bool) -> Self {
+    pub fn new(bpf: &'a Bpf<'a>, drain: &'a dyn Fn(), governor: Governor, exact: bool) -> Self {
         Self {
             cpus: Vec::new(),
             exact,
@@ -48,7 +47,6 @@ impl<'a> Tracer<'a> {
             bpf,
             drain,
             governor,
-            bursts,
             hooks: None,
             counting_since: None,
             opens_at: None,
@@ -61,8 +59,10 @@ impl<'a> Tracer<'a> {
 
     fn gate_all(&mut self, action: gate_action, in_all: Duration) {
         for cpu in &self.cpus {
-            let allowance =
-                Allowance { in_all, in_hurry: if self.exact { in_all } else { self.bursts.allowance(*cpu) } };
+            let allowance = Allowance {
+                in_all,
+                in_hurry: if self.exact { in_all } else { self.governor.allowance_in_hurry(*cpu) },
+            };
             self.unbroken &= hooks::gate(self.bpf, *cpu, action, allowance).is_some();
             if matches!(action, gate_action::GATE_FLUSH | gate_action::GATE_CLOSE) {
                 (self.drain)();
@@ -73,7 +73,7 @@ impl<'a> Tracer<'a> {
     pub fn begin_slot(&mut self, slot: Duration) {
         let plan = match self.exact {
             true => Some(Plan { after: Duration::ZERO, length: None, allowance: Duration::MAX }),
-            false => self.governor.plan(slot, self.hooks.is_some(), self.bursts.are_in_debt(), fastrand::f64()),
+            false => self.governor.plan(slot, self.hooks.is_some(), fastrand::f64()),
         };
         self.opens_at = plan.map(|plan| (Instant::now() + plan.after, plan));
         if plan.is_none() {
@@ -92,9 +92,10 @@ impl<'a> Tracer<'a> {
         let now = Instant::now();
         if let Some((_, plan)) = self.opens_at.take_if(|(at, _)| *at <= now) {
             self.open(plan);
-        } else if (alarmed && !self.exact && self.counting_since.is_some())
-            || self.closes_at.is_some_and(|at| at <= now)
-        {
+        } else if alarmed && !self.exact && self.counting_since.is_some() {
+            let ((), cost) = cpu_time_of(|| self.close());
+            self.outcome.answering += cost;
+        } else if self.closes_at.is_some_and(|at| at <= now) {
             self.close();
         }
     }
@@ -151,9 +152,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn observe(&mut self, slot: Duration, hooks: Duration, fixed: Duration, cpus: &[Spending]) {
-        self.bursts.observe(slot, cpus);
-        let outcome = Outcome { hooks, fixed, ..std::mem::take(&mut self.outcome) };
-        self.governor.observe(slot, outcome);
+    pub fn observe(&mut self, slot: Duration, hooks: Duration, fixed: Duration, spending: Vec<Spending>) {
+        self.governor.observe(slot, &Outcome { hooks, fixed, spending, ..std::mem::take(&mut self.outcome) });
     }
 }

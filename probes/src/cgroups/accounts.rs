@@ -67,15 +67,12 @@ impl Accounts {
             }
         }
         if let Some(cgroup) = owned.memory {
-            let (charge, kills_file, prefix) = match cgroup.is_v2() {
-                true => ("memory.current", "memory.events", ""),
-                false => ("memory.usage_in_bytes", "memory.oom_control", "total_"),
-            };
+            let (charge, prefix) =
+                if cgroup.is_v2() { ("memory.current", "") } else { ("memory.usage_in_bytes", "total_") };
             statement.memory_bytes = files.read(cgroups, cgroup, charge).and_then(number);
-            note(&mut statement, Account::Memory, cgroup, Key::MemoryLimitHits, limit_hits(cgroups, files, cgroup));
-            if is_news(files, Count::Kills) {
-                let total = files.read_once(cgroups, cgroup, kills_file).and_then(kills);
-                note(&mut statement, Account::Memory, cgroup, Key::OomKills, total);
+            let may_have_killed = is_news(files, Count::Kills);
+            for (key, total) in memory_events(cgroups, files, cgroup, may_have_killed) {
+                note(&mut statement, Account::Memory, cgroup, key, total);
             }
             // This file is the dearest by far, and some workload on a busy host is always refaulting.
             if is_news(files, Count::Refaults) && (last_slot == 0 || statement.may_have_refaulted()) {
@@ -115,12 +112,20 @@ impl Statement {
     }
 }
 
-fn limit_hits(cgroups: &Cgroups, files: &mut Files, cgroup: Cgroup) -> Option<u64> {
-    if !cgroup.is_v2() {
-        return number(files.read(cgroups, cgroup, "memory.failcnt")?);
-    }
-    let events = files.read(cgroups, cgroup, "memory.events")?;
-    Some(field(events, "high")? + field(events, "max")?)
+fn memory_events(
+    cgroups: &Cgroups,
+    files: &mut Files,
+    cgroup: Cgroup,
+    may_have_killed: bool,
+) -> [(Key, Option<u64>); 2] {
+    let (hits, killed) = if cgroup.is_v2() {
+        let events = files.read(cgroups, cgroup, "memory.events").unwrap_or_default();
+        (field(events, "high").zip(field(events, "max")).map(|(high, max)| high + max), kills(events))
+    } else {
+        let killed = may_have_killed.then(|| kills(files.read_once(cgroups, cgroup, "memory.oom_control")?)).flatten();
+        (files.read(cgroups, cgroup, "memory.failcnt").and_then(number), killed)
+    };
+    [(Key::MemoryLimitHits, hits), (Key::OomKills, killed)]
 }
 
 /// The total of a pressure file's `some` line.

@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Component, PathBuf};
 
 use boxtop_model::host::CgroupLayout;
 
 use super::{HIERARCHIES, Hierarchy};
-use crate::procfs;
+use crate::{mount_table, procfs};
 
 const HOST_CGROUP_NAMESPACE: u64 = 0xEFFF_FFFB;
 
@@ -44,10 +44,10 @@ fn process_outside() -> Option<u32> {
 
 impl Mounts {
     pub fn find() -> Self {
-        let read = |path: &str| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-        let membership = read("/proc/self/cgroup");
-        let seen_by =
-            |process: &str, root: PathBuf| Self::parse(root, &read(&format!("/proc/{process}/mountinfo")), &membership);
+        let membership = String::from_utf8_lossy(&fs::read("/proc/self/cgroup").unwrap_or_default()).into_owned();
+        let seen_by = |process: &str, root: PathBuf| {
+            Self::among(root, &mount_table::of(process).unwrap_or_default(), &membership)
+        };
         let own = seen_by("self", "/".into());
         let Some(pid) = process_outside() else { return own };
         let outer_root = PathBuf::from(format!("/proc/{pid}/root"));
@@ -57,26 +57,24 @@ impl Mounts {
         Self { outer_root: Some(outer_root), ..if sees_all { own } else { outer } }
     }
 
-    fn parse(root: PathBuf, mountinfo: &str, membership: &str) -> Self {
+    fn among(root: PathBuf, table: &[mount_table::Mount], membership: &str) -> Self {
         let mounts = Hierarchy::ALL.map(|hierarchy| {
             let controller = hierarchy.controller();
             let lists_it = |list: &str| list.split(',').any(|item| Some(item) == controller);
-            let mount_point = |line: &str| {
-                let (mount, filesystem) = line.split_once(" - ")?;
-                let (mut mount, mut filesystem) = (mount.split(' ').skip(3), filesystem.split(' '));
-                let wanted = match filesystem.next()? {
+            let mount_point = |mount: &mount_table::Mount| {
+                let wanted = match &*mount.kind {
                     "cgroup2" => controller.is_none(),
-                    "cgroup" => lists_it(filesystem.nth(1)?),
+                    "cgroup" => lists_it(&mount.options),
                     _ => false,
                 };
-                let whole = mount.next()?.split('/').all(|name| matches!(name, "" | ".."));
-                (wanted && whole).then_some(root.join(mount.next()?.trim_start_matches('/')))
+                let whole = !mount.root.components().any(|part| matches!(part, Component::Normal(_)));
+                (wanted && whole).then_some(root.join(mount.point.strip_prefix("/").ok()?))
             };
             let id = |line: &str| {
                 line.split(':').nth(1).is_some_and(lists_it).then(|| line.split(':').next()?.parse().ok())?
             };
             let hierarchy_id = membership.lines().find_map(id).unwrap_or(0);
-            mountinfo.lines().find_map(mount_point).map(|path| Mount { path, hierarchy_id })
+            table.iter().find_map(mount_point).map(|path| Mount { path, hierarchy_id })
         });
         Self { outer_root: None, mounts }
     }
@@ -109,7 +107,7 @@ mod tests {
             30 24 0:26 /docker/1 /run/partial rw - cgroup cgroup rw,cpu,cpuacct\n\
             31 24 0:26 / /sys/fs/cgroup/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n\
             32 24 0:27 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n";
-        let mounts = Mounts::parse("/".into(), mountinfo, "4:cpu,cpuacct:/\n0::/\n");
+        let mounts = Mounts::among("/".into(), &mount_table::parse(mountinfo.as_bytes()), "4:cpu,cpuacct:/\n0::/\n");
         for hierarchy in [Hierarchy::Cpu, Hierarchy::Cpuacct] {
             let mount = mounts.get(hierarchy).unwrap();
             assert_eq!((mount.path.to_str().unwrap(), mount.hierarchy_id), ("/sys/fs/cgroup/cpu,cpuacct", 4));
@@ -121,6 +119,8 @@ mod tests {
     #[test]
     fn fuzz_mounts() {
         let both = "30 1 0:26 / /sys/fs/cgroup rw - cgroup2 none rw\n31 1 0:27 / /c rw - cgroup none rw,cpu,cpuacct\n3:cpu,cpuacct:/\n";
-        boxtop_fuzz::text(&[both], |text| Mounts::parse("/".into(), text, text).mask() != 0);
+        boxtop_fuzz::text(&[both], |text| {
+            Mounts::among("/".into(), &mount_table::parse(text.as_bytes()), text).mask() != 0
+        });
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::claim;
-use super::root::mounts;
+use crate::mount_table;
 
 /// The period that container runtimes use.
 const PERIOD_US: u64 = 100_000;
@@ -27,7 +27,7 @@ struct Hierarchy {
 impl Hierarchy {
     fn all() -> Result<Vec<Self>> {
         let mut found = Vec::<Self>::new();
-        for mount in mounts()? {
+        for mount in mount_table::of("self")? {
             let options = match &*mount.kind {
                 "cgroup" => Some(mount.options.split(',').map(str::to_owned).collect()),
                 "cgroup2" => None,

@@ -34,6 +34,12 @@ pub struct ProcessId {
     pub start_ns: u64,
 }
 
+impl ProcessId {
+    fn of(record: &thread_record) -> Self {
+        Self { pid: record.pid, start_ns: record.process_start_ns }
+    }
+}
+
 #[derive(Default)]
 pub struct Process {
     pub parent: Option<ProcessId>,
@@ -80,6 +86,9 @@ pub struct Tasks {
     stirred: FxHashSet<u64>,
     /// Crews that no thread refers to.
     vacant: FxHashSet<CrewId>,
+    /// Processes met before their parents, with the parents' pids.
+    orphans: Vec<(ProcessId, u32)>,
+    vcpu_crews: usize,
     next_crew: u32,
     slot: u64,
     /// Threads older than this have a past that is not ours to count.
@@ -106,6 +115,10 @@ impl Tasks {
         crews.iter().copied().max_by_key(|id| (self.crews[id].is_vcpu, self.crews[id].threads.len()))
     }
 
+    pub fn has_vcpus(&self) -> bool {
+        self.vcpu_crews > 0
+    }
+
     pub fn crew_mut(&mut self, id: CrewId) -> &mut Crew {
         self.changed.insert(id);
         self.crews.get_mut(&id).expect("a crew outlives what refers to it")
@@ -130,6 +143,7 @@ impl Tasks {
         let id = CrewId(self.next_crew);
         self.next_crew = self.next_crew.wrapping_add(1);
         crews.push(id);
+        self.vcpu_crews += usize::from(is_vcpu);
         let (threads, usage, behind) = Default::default();
         self.crews.insert(
             id,
@@ -146,9 +160,10 @@ impl Tasks {
     }
 
     fn see_process(&mut self, record: &thread_record) -> ProcessId {
-        let id = ProcessId { pid: record.pid, start_ns: record.process_start_ns };
+        let id = ProcessId::of(record);
         if !self.processes.contains_key(&id) {
             let parent = self.process_of(record.parent_pid);
+            self.orphans.extend(parent.is_none().then_some((id, record.parent_pid)));
             let inherited = parent.and_then(|parent| self.processes.get(&parent));
             let process = Process {
                 parent,
@@ -162,10 +177,7 @@ impl Tasks {
             let latest = self.latest.entry(id.pid).or_insert(id);
             *latest = id.max(*latest);
         }
-        let parent = self.process_of(record.parent_pid);
         let process = self.processes.get_mut(&id).expect("just inserted");
-        // A scan may meet a child before its parent.
-        process.parent = process.parent.or(parent);
         if record.tid == record.pid {
             process.name = record.name;
         }
@@ -182,8 +194,15 @@ impl Tasks {
 
     /// Whether this is the first that is heard of a process that began while we watched.
     pub fn is_newborn(&self, record: &thread_record) -> bool {
-        let id = ProcessId { pid: record.pid, start_ns: record.process_start_ns };
-        id.start_ns >= self.began_ns && !self.processes.contains_key(&id)
+        record.process_start_ns >= self.began_ns && !self.processes.contains_key(&ProcessId::of(record))
+    }
+
+    /// A scan goes by pid, so once pids have wrapped it meets some children before their parents.
+    pub fn link_orphans(&mut self) {
+        for (id, parent_pid) in std::mem::take(&mut self.orphans) {
+            let parent = self.process_of(parent_pid).filter(|parent| parent.start_ns <= id.start_ns);
+            self.processes.entry(id).and_modify(|process| process.parent = parent);
+        }
     }
 
     pub fn see_wards(&mut self, wards: &wards_record) {
@@ -314,7 +333,8 @@ impl Tasks {
         let gone: Vec<_> =
             self.vacant.extract_if(|id| self.crews[id].changed_in_slot + SLOTS_KEPT < self.slot).collect();
         for id in &gone {
-            let process = self.crews.remove(id).expect("it was vacant").process;
+            let Crew { process, is_vcpu, .. } = *self.crews.remove(id).expect("it was vacant");
+            self.vcpu_crews -= usize::from(is_vcpu);
             let crews = &mut self.processes.get_mut(&process).expect("it has a crew").crews;
             crews.retain(|crew| crew != id);
             if crews.is_empty() {

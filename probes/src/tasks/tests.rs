@@ -88,3 +88,21 @@ fn each_cgroup_gets_exactly_its_time_and_nothing_is_left() {
         assert_eq!([threads.len(), processes.len(), crews.len(), latest.len()], [0; 4], "seed {seed}");
     }
 }
+
+#[test]
+fn a_child_that_is_scanned_before_its_parent_is_linked_to_it() {
+    let mut tasks = Tasks::starting(100);
+    for (pid, parent_pid, start_ns) in [(7, 900, 50), (900, 0, 10)] {
+        let process_start_ns = start_ns;
+        tasks.see(&thread_record {
+            task: pid.into(),
+            pid,
+            parent_pid,
+            start_ns,
+            process_start_ns,
+            ..Default::default()
+        });
+    }
+    tasks.link_orphans();
+    assert_eq!(tasks.process_mut(7).unwrap().parent, Some(ProcessId { pid: 900, start_ns: 10 }));
+}
