@@ -2,9 +2,12 @@
 
 mod cli;
 mod commands;
+mod files;
 mod live;
 mod output;
 mod recording;
+mod sheet;
+mod signals;
 mod source;
 mod terminal;
 mod units;

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use boxtop_model::target::Target;
-use boxtop_model::{Report, Sample};
+use boxtop_model::{Report, Sample, Workload};
 use boxtop_probes::Options;
 use clap::parser::ValueSource;
 use clap::{ArgGroup, ArgMatches, Command};
+use jiff::tz::TimeZone;
 
 use crate::live::{Live, LiveArgs};
 use crate::output;
@@ -134,7 +135,7 @@ impl EarlierArgs {
     }
 
     /// The past to compare the `measured` samples with, if one was asked for.
-    pub fn measure(&self, source: &SourceArgs, _: &Options, measured: &[Sample]) -> Result<Option<Vec<Sample>>> {
+    pub fn measure(&self, source: &SourceArgs, measured: &[Sample]) -> Result<Option<Vec<Sample>>> {
         if !self.is_given() {
             return Ok(None);
         }
@@ -151,6 +152,11 @@ impl EarlierArgs {
         }
         Ok(Some(earlier))
     }
+}
+
+/// What tells one span of a workload from another.
+pub fn with_time(label: &str, workload: &Workload) -> String {
+    format!("{label} at {}", workload.span.end.to_zoned_datetime(TimeZone::system()).strftime("%m-%d %T"))
 }
 
 /// Which of the command's options were typed. Their defaults are meant for a live host, not for a recording.

@@ -6,6 +6,8 @@ use statrs::distribution::{ContinuousCDF, StudentsT};
 
 /// Standard deviations in half a 95% interval.
 pub const Z_95: f64 = 1.96;
+/// That such an interval misses the truth.
+pub const RISK: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Figure {
@@ -58,6 +60,11 @@ impl Figure {
         }
     }
 
+    /// How far its interval reaches above it.
+    pub fn margin(&self) -> Option<f64> {
+        Some(self.bounds()?.1 - self.value()?)
+    }
+
     pub fn is_estimate(&self) -> bool {
         matches!(self, Self::Estimate { .. })
     }
@@ -85,9 +92,9 @@ impl Figure {
     }
 }
 
-/// Standard errors in half a 95% interval, where the variance itself is estimated.
-pub fn student_95(degrees_of_freedom: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, degrees_of_freedom).map_or(f64::INFINITY, |t| t.inverse_cdf(0.975))
+/// Standard errors in half an interval that misses with this risk, where the variance itself is estimated.
+pub fn student(risk: f64, degrees_of_freedom: f64) -> f64 {
+    StudentsT::new(0.0, 1.0, degrees_of_freedom).map_or(f64::INFINITY, |t| t.inverse_cdf(1.0 - risk / 2.0))
 }
 
 #[cfg(test)]

@@ -130,6 +130,11 @@ impl Workload {
     pub fn cores(&self, key: Key) -> f64 {
         self.rate(key) / 1e9
     }
+
+    /// The CPU time of those that serve it in this role from outside its cgroup.
+    pub fn outside_cores(&self, role: Role) -> f64 {
+        seconds(self.outside.get(&role).map_or(0, |usage| usage.get(Key::CpuNs))) / self.span.seconds()
+    }
 }
 
 #[derive(Debug)]

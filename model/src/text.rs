@@ -1,5 +1,7 @@
 //! Words and numbers as people read them.
 
+use std::borrow::Cow;
+
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::Figure;
@@ -29,6 +31,16 @@ pub fn truncate(text: &str, columns: usize) -> String {
         used <= columns
     };
     text.chars().take_while(fits).chain((columns > 0).then_some('…')).collect()
+}
+
+/// As [`truncate`], but it keeps the end, which is what tells a path from its siblings.
+pub fn truncate_start(text: &str, columns: usize) -> String {
+    truncate(&text.chars().rev().collect::<String>(), columns).chars().rev().collect()
+}
+
+/// Breaks `text` between words. A flag such as `--security-opt` stays in one piece, to be copied.
+pub fn wrap(text: &str, columns: usize) -> Vec<Cow<'_, str>> {
+    textwrap::wrap(text, textwrap::Options::new(columns.max(1)).word_splitter(textwrap::WordSplitter::NoHyphenation))
 }
 
 /// The few `words` most like a mistyped one, best first.

@@ -1,6 +1,6 @@
 //! Estimates how often something happened from the short windows in which the hooks were attached.
 
-use crate::figure::{Z_95, student_95};
+use crate::figure::{RISK, Z_95, student};
 use crate::vm_exit::ExitReason;
 use crate::{Figure, Key, Usage, seconds};
 
@@ -66,5 +66,5 @@ fn spread(usage: &Usage, traced_seconds: f64) -> f64 {
     }
     let freedom = (windows - 1) as f64;
     let variance = (usage.get(Key::WindowSpread) as f64 * traced_seconds / (events * events) - 1.0).max(0.0);
-    student_95(freedom) * (variance / freedom).sqrt()
+    student(RISK, freedom) * (variance / freedom).sqrt()
 }

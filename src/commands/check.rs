@@ -1,14 +1,12 @@
 //! `boxtop check`: one evaluation of the alert rules.
 
 use std::fmt::Write;
-use std::fs::File;
-use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use boxtop_model::alerts::{self, Check, Rule};
 use boxtop_model::export::Head;
 use boxtop_model::target::Target;
@@ -16,10 +14,10 @@ use boxtop_model::{Report, Sample};
 use serde::Serialize;
 
 use crate::source::SourceArgs;
-use crate::{FAILURE, output, units};
+use crate::{FAILURE, files, output, units};
 
 const FIRED: u8 = 1;
-const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE_MIB: u64 = 1;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Exit status: 0 no alert, 1 an alert fired, 2 one of your rules could not be evaluated.")]
@@ -49,12 +47,7 @@ pub struct RulesArgs {
 impl RulesArgs {
     pub fn load(&self) -> Result<Vec<Arc<Rule>>> {
         let Some(path) = &self.rules else { return Ok(alerts::built_in()) };
-        let read = || {
-            let mut bytes = Vec::new();
-            File::open(path)?.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
-            ensure!(bytes.len() as u64 <= LARGEST_FILE, "a rules file may be 1 MiB at most");
-            Ok(alerts::parse(&encoding_rs::UTF_8.decode(&bytes).0)?)
-        };
+        let read = || anyhow::Ok(alerts::parse(&files::read_text(path, LARGEST_FILE_MIB)?)?);
         read().with_context(|| path.display().to_string())
     }
 }

@@ -1,7 +1,6 @@
 //! `boxtop doctor`: what this host can measure and why not, and its mitigations in plain words.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +15,7 @@ use serde::Serialize;
 
 use crate::live::Live;
 use crate::output;
+use crate::sheet::Sheet;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -59,7 +59,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         ),
         mitigations,
     };
-    if args.json { output::print_json(&checkup) } else { output::print(checkup.to_string()) }?;
+    if args.json { output::print_json(&checkup) } else { output::print(checkup.text(Sheet::for_stdout())) }?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -69,39 +69,37 @@ async fn measured_host() -> Result<Arc<Host>> {
     Ok(live.next().await?.host)
 }
 
-impl Display for Checkup<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+impl Checkup<'_> {
+    fn text(&self, mut sheet: Sheet) -> String {
         let HostFacts { name, kernel, arch, cpus, cgroups, .. } = self.host;
         let plural = if cpus == 1 { "" } else { "s" };
-        writeln!(out, "{}: Linux {}, {arch}, {cpus} CPU{plural}, cgroup {cgroups}", clean(name), clean(kernel))?;
-        self.measuring(out)?;
-        writeln!(out, "\nWill seccomp slow containers here?")?;
-        paragraph(out, "  ", &self.seccomp.summary)?;
-        self.speculation(out)?;
-        self.mitigations(out)
+        sheet.paragraph("", &clean(format!("{name}: Linux {kernel}, {arch}, {cpus} CPU{plural}, cgroup {cgroups}")));
+        self.measuring(&mut sheet);
+        sheet.heading("Will seccomp slow containers here?");
+        sheet.paragraph("  ", &self.seccomp.summary);
+        self.speculation(&mut sheet);
+        self.mitigations(&mut sheet);
+        sheet.finish()
     }
-}
 
-impl Checkup<'_> {
-    fn measuring(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "\nMeasuring")?;
+    fn measuring(&self, sheet: &mut Sheet) {
+        sheet.heading("Measuring");
         if let Some(reason) = self.cannot_measure {
-            return paragraph(out, "  ", &format!("Nothing can be measured: {reason}"));
+            return sheet.paragraph("  ", &format!("Nothing can be measured: {reason}"));
         }
         let all = metrics::ALL.len();
-        writeln!(out, "  The probes work, and give {} of {all} metrics.", all - self.unavailable.len())?;
+        sheet.paragraph("  ", &format!("The probes work, and give {} of {all} metrics.", all - self.unavailable.len()));
         let mut by_reason = BTreeMap::<&str, Vec<&str>>::new();
         for (metric, reason) in &self.unavailable {
             by_reason.entry(reason).or_default().push(metric);
         }
         for (reason, metrics) in by_reason {
-            paragraph(out, "  ", &format!("Absent, because {}:", clean(reason)))?;
-            paragraph(out, "    ", &metrics.join(", "))?;
+            sheet.paragraph("  ", &format!("Absent, because {}:", clean(reason)));
+            sheet.paragraph("    ", &metrics.join(", "));
         }
-        Ok(())
     }
 
-    fn speculation(&self, out: &mut fmt::Formatter) -> fmt::Result {
+    fn speculation(&self, sheet: &mut Sheet) {
         let modes = self.host.speculation;
         let words = |mode, name| match mode {
             Mode::Off => "off",
@@ -114,41 +112,29 @@ impl Checkup<'_> {
             StoreBypass::NotAffected => "not needed on this CPU",
             _ => words(modes.ssbd(), "ssbd"),
         };
-        writeln!(out, "\nSpeculation control")?;
-        writeln!(out, "  SSBD   (loads wait for earlier stores)             {ssbd}")?;
-        writeln!(out, "  STIBP  (no branch prediction shared within a core) {}", words(modes.stibp, "stibp"))?;
-        writeln!(out, "  IBPB   (branch prediction cleared at a switch)     {}", words(modes.ibpb, "ibpb"))
+        sheet.heading("Speculation control");
+        sheet.paragraph("  SSBD   (loads wait for earlier stores)             ", ssbd);
+        sheet.paragraph("  STIBP  (no branch prediction shared within a core) ", words(modes.stibp, "stibp"));
+        sheet.paragraph("  IBPB   (branch prediction cleared at a switch)     ", words(modes.ibpb, "ibpb"));
     }
 
-    fn mitigations(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        writeln!(out, "\nCPU vulnerabilities")?;
+    fn mitigations(&self, sheet: &mut Sheet) {
+        sheet.heading("CPU vulnerabilities");
         if self.mitigations.is_empty() {
-            writeln!(out, "  The kernel lists none in /sys/devices/system/cpu/vulnerabilities.")?;
+            sheet.paragraph("  ", "The kernel lists none in /sys/devices/system/cpu/vulnerabilities.");
         }
         let (spared, affected): (Vec<_>, Vec<_>) =
             self.mitigations.iter().partition(|mitigation| mitigation.status == Status::NotAffected);
         for Mitigation { name, title, status, flaw, cost, kernel_says } in affected {
             let file = if name == title { String::new() } else { format!(" ({name})") };
-            writeln!(out, "  {title}{file}: {status}")?;
+            sheet.paragraph("  ", &format!("{title}{file}: {status}"));
             for (label, text) in [("Flaw", *flaw), ("Slows", *cost), ("Kernel", Some(kernel_says))] {
-                if let Some(text) = text {
-                    paragraph(out, &format!("    {label:<8}"), text)?;
-                }
+                text.into_iter().for_each(|text| sheet.paragraph(&format!("    {label:<8}"), text));
             }
         }
         if !spared.is_empty() {
             let names: Vec<_> = spared.iter().map(|mitigation| mitigation.name.as_str()).collect();
-            paragraph(out, "  Not affected: ", &names.join(", "))?;
+            sheet.paragraph("  Not affected: ", &names.join(", "));
         }
-        Ok(())
     }
-}
-
-fn paragraph(out: &mut fmt::Formatter, start: &str, text: &str) -> fmt::Result {
-    let indent = " ".repeat(start.len());
-    let options = textwrap::Options::new(100)
-        .initial_indent(start)
-        .subsequent_indent(&indent)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    writeln!(out, "{}", textwrap::fill(text, options))
 }

@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::live::Live;
 use crate::recording::{Recorder, RetentionArgs, Writer};
+use crate::signals::Ending;
 use crate::source::SourceArgs;
 use crate::{output, units};
 
@@ -55,7 +56,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 }
 
 async fn record(args: Args) -> Result<()> {
-    let [mut interrupt, mut terminate] = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let mut ending = Ending::on_request()?;
     // First the probes, so that a run without privilege leaves no file.
     let mut live = Live::start(Options { pids: args.pids, ..args.source.live.options([]) })?;
     let recorder = Recorder::start_attended(&args.output, &args.retention)?;
@@ -65,8 +66,7 @@ async fn record(args: Args) -> Result<()> {
         let sample = tokio::select! {
             biased;
             sample = live.next() => sample?,
-            _ = interrupt.recv() => break,
-            _ = terminate.recv() => break,
+            () = ending.asked() => break,
         };
         recorder.push(&sample);
         recorded += Duration::from_nanos(sample.span_ns);

@@ -22,6 +22,7 @@ use self::screen::Screen;
 use self::timeline::{History, Request, Update};
 use crate::live::Live;
 use crate::recording::{Reader, Scrollback};
+use crate::signals::Ending;
 
 const SCROLLBACK: Duration = Duration::from_secs(600);
 
@@ -67,7 +68,7 @@ async fn show(
 }
 
 struct Signals {
-    ends: [Signal; 4],
+    ending: Ending,
     stop: Signal,
     resume: Signal,
 }
@@ -81,15 +82,13 @@ enum Signalled {
 impl Signals {
     fn new() -> Result<Self> {
         let on = |number| signal(SignalKind::from_raw(number));
-        let ends = [on(libc::SIGINT)?, on(libc::SIGTERM)?, on(libc::SIGHUP)?, on(libc::SIGQUIT)?];
-        Ok(Self { ends, stop: on(libc::SIGTSTP)?, resume: on(libc::SIGCONT)? })
+        Ok(Self { ending: Ending::on_any()?, stop: on(libc::SIGTSTP)?, resume: on(libc::SIGCONT)? })
     }
 
     async fn next(&mut self) -> Signalled {
-        let ends = futures_util::future::select_all(self.ends.iter_mut().map(|end| Box::pin(end.recv())));
         tokio::select! {
             biased;
-            _ = ends => Signalled::End,
+            () = self.ending.asked() => Signalled::End,
             _ = self.stop.recv() => Signalled::Stop,
             _ = self.resume.recv() => Signalled::Resume,
         }

@@ -102,7 +102,7 @@ fn what_cannot_be_provided_is_refused_before_anything_runs() {
         assert_refused(&ab(&["host", environment], "").script(&script), cause);
     }
     assert_refused(&ab(&["host"], "").script(&script), "two environments");
-    assert_refused(&ab(&[], "--save /no/such/file").script(&script), "cannot save");
+    assert_refused(&ab(&[], "--save /no/such/file").script(&script), "cannot write /no/such/file");
     assert!(!folder.path().join("ran").exists());
 }
 

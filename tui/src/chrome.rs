@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use boxtop_model::Host;
-use boxtop_model::speculation::{Mode, StoreBypass};
+use boxtop_model::speculation::{Mode, StoreBypass, costly_techniques};
 use boxtop_model::text::{clean, count, percent};
 use jiff::Timestamp;
 use ratatui::layout::{Margin, Rect};
@@ -156,11 +156,8 @@ fn mitigations(host: &Host) -> Vec<Item> {
         left(2, mode("STIBP", modes.stibp)),
         left(3, mode("IBPB", modes.ibpb)),
     ];
-    let mitigated = || host.vulnerabilities.values().filter(|words| words.starts_with("Mitigation"));
-    for (words, name) in [("PTI", "PTI"), ("etpoline", "retpolines"), ("Clear CPU buffers", "buffer clearing")] {
-        if mitigated().any(|line| line.contains(words)) {
-            items.push(left(if name == "PTI" { 3 } else { 6 }, Span::styled(name, theme::BADGE)));
-        }
+    for name in costly_techniques(host.vulnerabilities.values()) {
+        items.push(left(if name == "PTI" { 3 } else { 6 }, Span::styled(name, theme::BADGE)));
     }
     items
 }

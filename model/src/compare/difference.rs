@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::figure::{Z_95, student_95};
+use crate::figure::{RISK, Z_95, student};
 use crate::metrics::{Metric, Worse};
 use crate::text::{Unit, count};
 use crate::{Figure, Workload};
@@ -114,7 +114,7 @@ pub fn mean(values: &[f64]) -> Figure {
     let n = values.len() as f64;
     let mean = values.iter().sum::<f64>() / n;
     let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (n - 1.0);
-    Figure::around(mean, student_95(n - 1.0) * (variance / n).sqrt())
+    Figure::around(mean, student(RISK, n - 1.0) * (variance / n).sqrt())
 }
 
 /// The sum of independent figures. Missing ones add nothing.

@@ -56,8 +56,7 @@ impl Side {
     pub fn steady(&self, figure: impl Fn(&Workload) -> Figure) -> Figure {
         let whole = figure(&self.workload);
         let values: Vec<_> = self.intervals.iter().filter_map(|interval| figure(interval).value()).collect();
-        let swings = mean(&values);
-        let margin = swings.bounds().zip(swings.value()).map_or(0.0, |((_, high), mean)| high - mean);
+        let margin = mean(&values).margin().unwrap_or(0.0);
         match whole.value().zip(whole.bounds()) {
             Some((value, (low, high))) if margin > value * 1e-9 => {
                 Figure::Estimate { value, low: low.min(value - margin).max(0.0), high: high.max(value + margin) }

@@ -12,6 +12,7 @@ use crate::text::Unit;
 use crate::{Figure, Workload, counter};
 
 const SYSCALL_ROWS: usize = 8;
+const LEAST_SHOWN_SHARE: f64 = 0.005;
 
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -75,6 +76,12 @@ pub fn ledger_rows(sides: &[Side]) -> Vec<Row> {
         ..Row::measured(sides, line.name().into(), Unit::Cores, |workload| workload.ledger_line(line))
     };
     lines_in_use(sides).map(row).collect()
+}
+
+/// Whether a line is a large enough part of some side's time to be worth a row of text. `row` is in cores.
+pub fn is_worth_showing(row: &Row, sides: &[Side]) -> bool {
+    let mut cells = row.cells.iter().zip(sides);
+    cells.any(|((cores, _), side)| cores.value() > Some(LEAST_SHOWN_SHARE * side.workload.busy_cores()))
 }
 
 /// The rate of work, then the ledger and its total for each unit of it. Empty without a work counter.

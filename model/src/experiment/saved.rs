@@ -78,8 +78,8 @@ pub struct Since {
 impl Saved {
     /// Refuses what could not be compared, before any time is spent.
     pub fn parse(text: &str, measure: &Measure, environments: &[&str]) -> Result<Self, String> {
-        let saved: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| format!("it is not a result of `boxtop ab --save`: {error}"))?;
+        let saved: Self =
+            serde_json::from_str(text).map_err(|error| format!("it is not a result of `boxtop ab --save`: {error}"))?;
         if saved.setting.schema > SCHEMA_VERSION {
             return Err("a later release of boxtop wrote it".to_owned());
         }

@@ -5,11 +5,11 @@
 //! ordinary interval at the limit. Whichever is reported, it misses the truth at most 5% of the time.
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 use strum::Display;
 
-const RISK: f64 = 0.05;
+use crate::figure::{RISK, student};
+
 const EARLY_RISK: f64 = 0.02;
 /// The effect, in variances of one round, for which the early interval is tightest. Any value is valid.
 const EXPECTED_EFFECT: f64 = 2.0;
@@ -42,10 +42,6 @@ impl Look {
             }
         }
     }
-}
-
-fn student(risk: f64, degrees_of_freedom: f64) -> f64 {
-    StudentsT::new(0.0, 1.0, degrees_of_freedom).map_or(f64::INFINITY, |t| t.inverse_cdf(1.0 - risk / 2.0))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use super::{Finding, RULES, Rule};
 use crate::compare::{Difference, Side, Verdict, sum};
 use crate::ledger::IDLE_CORES;
 use crate::text::percent;
-use crate::{Figure, Key, Role, Workload, seconds};
+use crate::{Figure, Key, Role, Workload};
 
 /// Every rule is in exactly one of the first four lists.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -98,11 +98,10 @@ struct Scale {
 
 impl Scale {
     fn of(workload: &Workload) -> Self {
-        let helper_ns = workload.outside.get(&Role::NetworkHelper).map_or(0, |usage| usage.get(Key::CpuNs));
         Self {
             cpu: workload.cores(Key::CpuNs),
             queued: workload.cores(Key::WaitNs),
-            whole: workload.busy_cores() + seconds(helper_ns) / workload.span.seconds(),
+            whole: workload.busy_cores() + workload.outside_cores(Role::NetworkHelper),
         }
     }
 

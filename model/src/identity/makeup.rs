@@ -92,11 +92,10 @@ impl Workload {
     pub fn outside_costs(&self) -> Vec<Outside<'_>> {
         let describe = |(role, name)| {
             let parts: Vec<_> = self.parts.iter().map(|(_, part)| part).filter(|part| part.role == role).collect();
-            let cpu_ns = self.outside.get(&role).map_or(0, |usage| usage.get(Key::CpuNs));
             (!parts.is_empty()).then(|| Outside {
                 role: name,
                 processes: parts.iter().flat_map(|part| &part.settings.processes).map(|(_, name)| &**name).collect(),
-                cpu_cores: crate::seconds(cpu_ns) / self.span.seconds(),
+                cpu_cores: self.outside_cores(role),
                 resident_bytes: parts.iter().map(|part| part.resident_bytes).sum(),
             })
         };

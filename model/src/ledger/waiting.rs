@@ -22,6 +22,12 @@ pub struct Neighbour {
     pub cores: Figure,
 }
 
+impl fmt::Display for Neighbour {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(if self.is_self { "its own threads" } else { &self.identity.name })
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Blocked {
     pub wait: Wait,

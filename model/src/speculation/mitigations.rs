@@ -91,6 +91,13 @@ impl Mitigation {
     }
 }
 
+/// Short names of the techniques in these lines that tax every syscall, costliest first.
+pub fn costly_techniques<'a>(lines: impl Iterator<Item = &'a String> + Clone) -> impl Iterator<Item = &'static str> {
+    let is_used = move |words| lines.clone().any(|line| line.starts_with("Mitigation") && line.contains(words));
+    let known = [("PTI", "PTI"), ("etpoline", "retpolines"), ("Clear CPU buffers", "buffer clearing")];
+    known.into_iter().filter_map(move |(words, name)| is_used(words).then_some(name))
+}
+
 impl Status {
     fn of(line: &str) -> Self {
         let line = line.to_lowercase();

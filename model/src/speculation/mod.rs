@@ -4,7 +4,7 @@ mod mitigations;
 mod parse;
 mod seccomp;
 
-pub use mitigations::{Mitigation, Status};
+pub use mitigations::{Mitigation, Status, costly_techniques};
 pub use parse::Clues;
 pub use seccomp::{SeccompTrial, SeccompVerdict};
 

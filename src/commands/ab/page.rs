@@ -1,9 +1,9 @@
 //! Tables and paragraphs, for a terminal or as Markdown.
 
-use crate::commands::compare::screen::Screen;
+use crate::sheet::Sheet;
 
 pub enum Page {
-    Plain(Screen),
+    Plain(Sheet),
     Markdown(String),
 }
 
@@ -15,19 +15,19 @@ fn escape(text: &str) -> String {
 
 impl Page {
     pub fn new(markdown: bool) -> Self {
-        if markdown { Self::Markdown(String::new()) } else { Self::Plain(Screen::for_stdout()) }
+        if markdown { Self::Markdown(String::new()) } else { Self::Plain(Sheet::for_stdout()) }
     }
 
     /// Markdown has a gap after every block.
     pub fn gap(&mut self) {
-        if let Self::Plain(screen) = self {
-            screen.blank();
+        if let Self::Plain(sheet) = self {
+            sheet.blank();
         }
     }
 
     pub fn paragraph(&mut self, lead: &str, text: &str) {
         match self {
-            Self::Plain(screen) => screen.paragraph(lead, text),
+            Self::Plain(sheet) => sheet.paragraph(lead, text),
             Self::Markdown(page) => *page += &format!("{}\n\n", escape(&format!("{lead}{text}"))),
         }
     }
@@ -35,7 +35,7 @@ impl Page {
     /// The first row is the heading.
     pub fn table(&mut self, rows: &[Vec<String>]) {
         match self {
-            Self::Plain(screen) => screen.table(rows),
+            Self::Plain(sheet) => sheet.table(rows),
             Self::Markdown(page) => {
                 for (index, row) in rows.iter().enumerate() {
                     *page += &format!("| {} |\n", row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "));
@@ -50,7 +50,7 @@ impl Page {
 
     pub fn quote(&mut self, lines: &[String]) {
         match self {
-            Self::Plain(screen) => lines.iter().for_each(|line| screen.table(&[vec![format!("  | {line}")]])),
+            Self::Plain(sheet) => lines.iter().for_each(|line| sheet.table(&[vec![format!("  | {line}")]])),
             Self::Markdown(page) => {
                 *page += &lines.iter().map(|line| format!("    {line}\n")).chain(["\n".into()]).collect::<String>()
             }
@@ -59,7 +59,7 @@ impl Page {
 
     pub fn finish(self) -> String {
         match self {
-            Self::Plain(screen) => screen.finish(),
+            Self::Plain(sheet) => sheet.finish(),
             Self::Markdown(page) => page,
         }
     }

@@ -1,9 +1,6 @@
 //! An environment that this host can provide, and how the command is run in it.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use boxtop_model::Host;
@@ -15,10 +12,9 @@ use boxtop_probes::isolation::{Filter, Mitigation};
 
 use super::args::Network;
 use super::protocol::Job;
-use super::sandbox;
 use super::task::{Task, find_program};
-
-const LARGEST_FILE: u64 = 32 << 20;
+use super::{LARGEST_FILE_MIB, sandbox};
+use crate::files;
 
 #[derive(Default)]
 pub struct Plan {
@@ -83,19 +79,13 @@ impl Plan {
     }
 }
 
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::new();
-    File::open(path)?.take(LARGEST_FILE).read_to_string(&mut text)?;
-    ensure!((text.len() as u64) < LARGEST_FILE, "it is over {} MiB", LARGEST_FILE >> 20);
-    Ok(text)
-}
-
 fn filter(environment: &Environment, host: &Host) -> Result<Option<Filter>> {
     let profile = match &environment.seccomp {
         None => return Ok(None),
         Some(ProfileSource::Default) => Profile::default(),
         Some(ProfileSource::File(path)) => {
-            let text = read_text(path.as_ref()).with_context(|| format!("cannot read {path}"))?;
+            let text =
+                files::read_text(path.as_ref(), LARGEST_FILE_MIB).with_context(|| format!("cannot read {path}"))?;
             Profile::parse(&text).map_err(|error| anyhow!("{path} is no seccomp profile: {error}"))?
         }
     };

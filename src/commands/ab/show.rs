@@ -3,22 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use boxtop_model::compare::Side;
-use boxtop_model::compare::table::{Row, ledger_rows, work_rows};
+use boxtop_model::compare::table::{Row, is_worth_showing, ledger_rows, work_rows};
 use boxtop_model::experiment::End;
 use boxtop_model::experiment::outcome::{Comparison, Outcome};
 use boxtop_model::experiment::saved::Against;
 use boxtop_model::experiment::statistics::Verdict;
 use boxtop_model::text::{bytes, duration, percent, truncate};
 
+use super::document::{Document, Entry};
 use super::page::Page;
-use super::{Document, Entry};
 
 const BAR: usize = 12;
 const WIDEST_INTERVAL: f64 = 1e4;
 const NAME: usize = 40;
 const COLUMN_NAME: usize = 18;
-/// Ledger lines that are a smaller share of every environment's time are left to the JSON.
-const SHOWN: f64 = 0.005;
 
 fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
     value.map_or("-".to_owned(), show)
@@ -34,17 +32,10 @@ fn figure(value: f64) -> String {
 }
 
 fn comparison_cells(comparison: Comparison) -> [String; 3] {
-    let ratio = |ratio: f64| {
-        format!(
-            "{ratio:.*}",
-            if ratio < 0.1 {
-                4
-            } else if ratio < 10.0 {
-                2
-            } else {
-                1
-            }
-        )
+    let ratio = |ratio: f64| match ratio {
+        ..0.1 => format!("{ratio:.4}"),
+        ..10.0 => format!("{ratio:.2}"),
+        _ => format!("{ratio:.1}"),
     };
     let interval = comparison.ratio_low.zip(comparison.ratio_high).filter(|_| comparison.verdict != Verdict::Baseline);
     [
@@ -179,11 +170,12 @@ fn since(against: &Against, page: &mut Page) {
 fn ledger(sides: &[Side], page: &mut Page) {
     let Some(first) = sides.first() else { return };
     let in_cores = ledger_rows(sides);
-    let matters = |row: &&Row| {
-        let mut cells = row.cells.iter().zip(sides);
-        cells.any(|((cores, _), side)| cores.value() >= Some(SHOWN * side.workload.busy_cores()))
-    };
-    let shown: Vec<_> = in_cores.iter().filter(matters).map(|row| row.name.clone()).chain(["total".into()]).collect();
+    let shown: Vec<_> = in_cores
+        .iter()
+        .filter(|row| is_worth_showing(row, sides))
+        .map(|row| row.name.clone())
+        .chain(["total".into()])
+        .collect();
     let (corner, rows) = if first.work.is_some() {
         ("Thread time in a run", work_rows(sides))
     } else {

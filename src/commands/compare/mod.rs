@@ -1,24 +1,24 @@
 //! `boxtop compare`: workloads side by side, without the terminal UI.
 
 pub mod json;
-pub mod screen;
 pub mod sides;
+pub mod text;
 mod work;
 
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use boxtop_model::compare::Side;
-use boxtop_model::compare::table::{ledger_rows, metric_rows, syscall_rows, work_rows};
+use boxtop_model::compare::table::{ledger_rows, metric_rows, work_rows};
 use boxtop_model::export::{Head, Row};
 use boxtop_model::settings;
 use boxtop_model::target::Target;
 use serde::Serialize;
 
 use self::json::{Ratios, Work};
-use self::screen::{Screen, cells, headings};
 use self::sides::SidesArgs;
 use crate::output;
+use crate::sheet::Sheet;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -41,7 +41,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode> {
     if args.json {
         output::print_json(&Document::new(&sides))?;
     } else {
-        output::print(text(&sides, Screen::for_stdout()))?;
+        output::print(text::show(&sides, Sheet::for_stdout()))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -80,40 +80,4 @@ impl<'a> Document<'a> {
             settings: settings::table(sides.iter().map(|side| &side.workload)),
         }
     }
-}
-
-fn text(sides: &[Side], mut screen: Screen) -> String {
-    let mut table = vec![headings("", sides)];
-    let sections = [
-        ("Metrics", metric_rows(sides)),
-        ("Time, in cores", ledger_rows(sides)),
-        ("For each unit of work", work_rows(sides)),
-        ("Syscalls", syscall_rows(sides)),
-    ];
-    for (title, rows) in sections {
-        let rows: Vec<_> = rows.iter().filter(|row| !row.is_blank()).map(cells).collect();
-        table.extend((!rows.is_empty()).then(|| vec![title.to_owned()]).into_iter().chain(rows));
-    }
-    screen.table(&table);
-
-    let mut differing = settings::table(sides.iter().map(|side| &side.workload));
-    differing.retain(|row| row.differs);
-    if !differing.is_empty() {
-        screen.paragraph("", "Settings that differ");
-    }
-    for row in differing {
-        let values: Vec<_> = row.values.iter().map(|value| value.as_deref().unwrap_or("-")).collect();
-        screen.paragraph(&format!("  {}: ", row.title), &values.join(" | "));
-    }
-    screen.blank();
-    for side in sides {
-        if let Some(note) = side.workload.syscall_note() {
-            screen.paragraph("", &format!("Syscalls of {}: {note}", side.label));
-        }
-    }
-    for side in &sides[1..] {
-        screen.paragraph("", &side.why(&sides[0]));
-    }
-    screen.footer(sides);
-    screen.finish()
 }

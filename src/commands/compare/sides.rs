@@ -7,10 +7,9 @@ use boxtop_model::compare::Side;
 use boxtop_model::target::Target;
 use boxtop_model::{Report, Sample};
 use boxtop_probes::Options;
-use jiff::tz::TimeZone;
 
 use super::work::WorkArgs;
-use crate::source::{EarlierArgs, SourceArgs};
+use crate::source::{EarlierArgs, SourceArgs, with_time};
 use crate::units;
 
 /// Five seconds at this rate give a busy thread's shares to within 3 points.
@@ -45,17 +44,13 @@ impl SidesArgs {
         let mut present = targets.to_vec();
         let past = self.compares_with_past().then(|| present.remove(baseline));
 
-        let options = self.options(&present);
-        let measuring = self.source.measure_targets(&present, options.clone(), self.duration);
+        let measuring = self.source.measure_targets(&present, self.options(&present), self.duration);
         let (samples, rates) = self.work.count_during(targets, measuring).await?;
-        let earlier = self.earlier.measure(&self.source, &options, &samples)?;
+        let earlier = self.earlier.measure(&self.source, &samples)?;
         let mut sides = resolve(&present, samples)?;
         if let Some((target, samples)) = past.zip(earlier) {
             sides.splice(baseline..baseline, resolve(&[target], samples).context("in the earlier span")?);
-            for side in &mut sides {
-                side.label +=
-                    &side.workload.span.end.to_zoned_datetime(TimeZone::system()).strftime(" at %m-%d %T").to_string();
-            }
+            sides.iter_mut().for_each(|side| side.label = with_time(&side.label, &side.workload));
         }
         self.work.assign(&mut sides, rates);
         Ok(sides)

@@ -135,10 +135,8 @@ fn rate(readings: &[Reading]) -> Result<Figure> {
     ensure!(rates.iter().all(|rate| *rate >= 0.0), "it fell, so it is no running total");
     let [first, .., last] = readings else { bail!("it took longer to read than --duration") };
     let whole = between(first, last);
-    let swings = mean(&rates);
     // One interval says nothing of how the rate swings.
-    let margin = swings.bounds().zip(swings.value()).map_or(whole, |((_, high), mean)| high - mean);
-    Ok(Figure::around(whole, margin))
+    Ok(Figure::around(whole, mean(&rates).margin().unwrap_or(whole)))
 }
 
 #[cfg(test)]

@@ -15,9 +15,9 @@ use boxtop_model::target::Target;
 use serde::Serialize;
 
 use super::compare::json::{Ratios, Work, ratios};
-use super::compare::screen::Screen;
 use super::compare::sides::SidesArgs;
 use crate::output;
+use crate::sheet::Sheet;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -42,7 +42,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         output::print_json(&explanation.document())?;
     } else {
-        output::print(explanation.text(Screen::for_stdout()))?;
+        output::print(explanation.text(Sheet::for_stdout()))?;
     }
     Ok(ExitCode::SUCCESS)
 }

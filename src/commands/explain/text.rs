@@ -3,40 +3,38 @@
 use std::collections::BTreeMap;
 
 use boxtop_model::Figure;
-use boxtop_model::compare::table::{Row, ledger_rows, work_rows};
+use boxtop_model::compare::table::{Row, is_worth_showing, ledger_rows, work_rows};
 use boxtop_model::ledger::Line;
 use boxtop_model::text::{Unit, percent};
 
 use super::Explanation;
-use crate::commands::compare::screen::{Screen, cells, headings};
+use crate::commands::compare::text::{cells, footer, headings};
+use crate::sheet::Sheet;
 
-/// Ledger lines that are a smaller share of every side are left to the JSON.
-const SHOWN: f64 = 0.005;
+/// Waits that are a smaller share of its time are left to the JSON.
+const LEAST_WAIT: f64 = 0.01;
 const BAR: usize = 20;
 const LISTED: usize = 3;
 
 impl Explanation<'_> {
-    pub(super) fn text(&self, mut screen: Screen) -> String {
+    pub(super) fn text(&self, mut sheet: Sheet) -> String {
         let against = self.baseline.map(|baseline| format!(", against {}", baseline.label)).unwrap_or_default();
-        screen.paragraph("", &format!("{} ({}){against}", self.side.label, self.side.workload.identity.kind));
-        screen.table(&self.ledger());
-        self.waits(&mut screen);
-        screen.blank();
-        self.findings(&mut screen);
-        screen.blank();
-        self.coverage(&mut screen);
-        screen.footer(self.sides);
-        screen.finish()
+        sheet.paragraph("", &format!("{} ({}){against}", self.side.label, self.side.workload.identity.kind));
+        sheet.table(&self.ledger());
+        self.waits(&mut sheet);
+        sheet.blank();
+        self.findings(&mut sheet);
+        sheet.blank();
+        self.coverage(&mut sheet);
+        sheet.paragraph("", &footer(self.side, self.baseline.is_some()));
+        sheet.finish()
     }
 
     fn ledger(&self) -> Vec<Vec<String>> {
         let share = |figure: &Figure, whole: f64| figure.value().unwrap_or(0.0) / whole.max(f64::MIN_POSITIVE);
         let mut rows = ledger_rows(self.sides);
         let mut per_unit = work_rows(self.sides);
-        let is_small = |row: &Row| {
-            let mut sides = row.cells.iter().zip(self.sides);
-            sides.all(|((figure, _), side)| share(figure, side.workload.busy_cores()) < SHOWN)
-        };
+        let is_small = |row: &Row| !is_worth_showing(row, self.sides);
         per_unit.retain(|unit| !rows.iter().any(|row| row.name == unit.name && is_small(row)));
         rows.retain(|row| !is_small(row));
 
@@ -54,27 +52,25 @@ impl Explanation<'_> {
         table
     }
 
-    fn waits(&self, screen: &mut Screen) {
+    fn waits(&self, sheet: &mut Sheet) {
         let workload = &self.side.workload;
-        let matters = |cores: &Figure| cores.value() >= Some(2.0 * SHOWN * workload.busy_cores());
+        let matters = |cores: &Figure| cores.value() >= Some(LEAST_WAIT * workload.busy_cores());
         let mut list = |lead, items: Vec<(String, Figure)>| {
             let items = items.into_iter().filter(|(_, cores)| matters(cores)).take(LISTED);
             let items: Vec<_> = items.map(|(what, cores)| format!("{what} {}", Unit::Cores.show(&cores))).collect();
             if !items.is_empty() && !workload.is_idle() {
-                screen.paragraph(lead, &items.join(", "));
+                sheet.paragraph(lead, &items.join(", "));
             }
         };
-        let neighbours = workload.neighbours().into_iter();
-        let name = |is_self, name: &str| if is_self { "its own threads" } else { name }.to_owned();
-        list("Queued behind: ", neighbours.map(|it| (name(it.is_self, &it.identity.name), it.cores)).collect());
+        list("Queued behind: ", workload.neighbours().into_iter().map(|it| (it.to_string(), it.cores)).collect());
         list("Blocked on: ", workload.blocked_by().into_iter().map(|it| (it.to_string(), it.cores)).collect());
         let waits = [Line::Runqueue, Line::Throttled].iter().any(|line| matters(&workload.ledger_line(*line)));
         if let Some(stalls) = workload.stalls().filter(|_| waits) {
-            screen.paragraph("Stalls: ", &stalls.to_string());
+            sheet.paragraph("Stalls: ", &stalls.to_string());
         }
     }
 
-    fn findings(&self, screen: &mut Screen) {
+    fn findings(&self, sheet: &mut Sheet) {
         let findings = &self.diagnosis.findings;
         if findings.is_empty() {
             let detail = match self.baseline {
@@ -82,38 +78,38 @@ impl Explanation<'_> {
                 Some(baseline) => self.side.largest_gap(baseline),
                 None => "`boxtop profile` shows where its code spends the time.".to_owned(),
             };
-            screen.paragraph("", &format!("No cause found. {detail}"));
+            sheet.paragraph("", &format!("No cause found. {detail}"));
         }
         for (finding, rank) in findings.iter().zip(1..) {
             let cost = match finding.cost_interval {
                 Some([low, high]) => format!("{} of its time ({} to {})", finding.cost(), percent(low), percent(high)),
                 None => "cost not measured".to_owned(),
             };
-            screen.paragraph(&format!("{rank}. "), &format!("{}: {}, {cost}", finding.id, finding.title));
-            screen.paragraph("   ", &finding.evidence);
-            screen.paragraph("   Fix: ", &finding.fix);
+            sheet.paragraph(&format!("{rank}. "), &format!("{}: {}, {cost}", finding.id, finding.title));
+            sheet.paragraph("   ", &finding.evidence);
+            sheet.paragraph("   Fix: ", &finding.fix);
         }
         let said = |note: &&String| findings.iter().any(|finding| finding.evidence.contains(*note));
         for note in self.diagnosis.notes.iter().filter(|note| !said(note)) {
-            screen.paragraph("Note: ", note);
+            sheet.paragraph("Note: ", note);
         }
     }
 
-    fn coverage(&self, screen: &mut Screen) {
+    fn coverage(&self, sheet: &mut Sheet) {
         let diagnosis = &self.diagnosis;
         if !diagnosis.shared.is_empty() {
-            screen.paragraph("No worse than in the baseline: ", &diagnosis.shared.join(", "));
+            sheet.paragraph("No worse than in the baseline: ", &diagnosis.shared.join(", "));
         }
         match diagnosis.findings.len() {
-            0 => screen.paragraph("Checked: ", &diagnosis.checked.join(", ")),
-            _ => screen.paragraph("Checked: ", &format!("{} other causes, not found", diagnosis.checked.len())),
+            0 => sheet.paragraph("Checked: ", &diagnosis.checked.join(", ")),
+            _ => sheet.paragraph("Checked: ", &format!("{} other causes, not found", diagnosis.checked.len())),
         }
         let mut by_reason = BTreeMap::<_, Vec<_>>::new();
         for (id, reason) in &diagnosis.not_checked {
             by_reason.entry(reason).or_default().push(*id);
         }
         for (reason, ids) in by_reason {
-            screen.paragraph("Not checked: ", &format!("{} ({reason})", ids.join(", ")));
+            sheet.paragraph("Not checked: ", &format!("{} ({reason})", ids.join(", ")));
         }
     }
 }

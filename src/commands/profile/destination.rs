@@ -1,14 +1,10 @@
 //! Where a profile is written, and in which format.
 
-use std::fs::Permissions;
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use tempfile::NamedTempFile;
+use anyhow::Result;
 
-use crate::output;
+use crate::{files, output};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -42,32 +38,14 @@ impl Destination {
         }
     }
 
-    /// Fails before any time is spent on measuring.
     pub fn check(&self) -> Result<()> {
-        self.path.as_deref().map_or(Ok(()), |path| draft(path).map(drop))
+        self.path.as_deref().map_or(Ok(()), files::check_writable)
     }
 
-    /// An earlier file is replaced only by a whole new one.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
-        let Some(path) = &self.path else { return Ok(output::print(bytes)?) };
-        let mut draft = draft(path)?;
-        draft.write_all(bytes).and_then(|()| Ok(draft.persist(path).map(drop)?)).with_context(|| cannot_write(path))
+        match &self.path {
+            Some(path) => files::replace(path, bytes),
+            None => Ok(output::print(bytes)?),
+        }
     }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
-}
-
-fn draft(path: &Path) -> Result<NamedTempFile> {
-    let existing = path.metadata().ok();
-    ensure!(existing.as_ref().is_none_or(|found| found.is_file()), "{}: it is not a plain file", cannot_write(path));
-    let permissions = existing.map_or(Permissions::from_mode(0o666), |found| found.permissions());
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // The error would name the draft, of which the user knows nothing.
-    let draft = tempfile::Builder::new()
-        .permissions(permissions)
-        .tempfile_in(folder)
-        .map_err(|error| std::io::Error::from(error.kind()));
-    draft.with_context(|| cannot_write(path))
 }

@@ -10,10 +10,10 @@ use boxtop_model::profile::{Event, Profile, Stacks};
 use boxtop_model::target::Target;
 use boxtop_model::{PartId, Report, Sample, Workload};
 use boxtop_probes::Options;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::live::Live;
 use crate::output;
+use crate::signals::Ending;
 
 /// Stacks are named as each interval ends, and a process's files are easiest to find while it lives.
 const LONGEST_INTERVAL: Duration = Duration::from_millis(200);
@@ -42,15 +42,14 @@ impl Gathered {
         let interval = duration.div_f64(count).max(2 * FIRST_INTERVAL);
         (options.interval, options.first_interval) = (interval, Some(FIRST_INTERVAL));
         let focus = options.profile.as_ref().map(|profile| profile.focus.clone()).unwrap_or_default();
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let mut ending = Ending::on_request()?;
         let (mut live, mut gathered, mut wanted) = (Live::start(options)?, Self::default(), HashSet::new());
         let (mut measured, mut goal) = (Duration::ZERO, duration.saturating_sub(interval / 2));
         for index in 0u64.. {
             let mut sample = loop {
                 tokio::select! {
                     sample = live.next() => break sample?,
-                    _ = interrupt.recv() => goal = goal.min(measured),
-                    _ = terminate.recv() => goal = goal.min(measured),
+                    () = ending.asked() => goal = goal.min(measured),
                 }
             };
             let stacks = std::mem::take(&mut sample.stacks);

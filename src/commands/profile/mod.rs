@@ -13,14 +13,12 @@ use anyhow::{Context, Result, ensure};
 use boxtop_model::profile::Event;
 use boxtop_model::target::Target;
 use boxtop_model::text::percent;
-use boxtop_probes::Options;
 use boxtop_probes::stacks::LiveProfile;
 use clap::builder::{PathBufValueParser, PossibleValuesParser, TypedValueParser};
 use destination::{Destination, Format};
 use gather::{Gathered, Side};
-use jiff::tz::TimeZone;
 
-use crate::source::{EarlierArgs, SourceArgs};
+use crate::source::{EarlierArgs, SourceArgs, with_time};
 use crate::{output, units};
 
 /// Scans of sleeping threads are the samples of an off-CPU profile.
@@ -107,14 +105,11 @@ impl Args {
         };
         let mut sides = present.sides(&targets, event)?;
 
-        if let Some(past) = self.earlier.measure(&self.source, &Options::default(), present.sum.as_slice())? {
+        if let Some(past) = self.earlier.measure(&self.source, present.sum.as_slice())? {
             let targets = [self.vs.as_ref().unwrap_or(&self.target).clone()];
             let past = Gathered::recorded(past, &targets, event).and_then(|past| past.sides(&targets, event));
             sides.extend(past.context("in the earlier span")?);
-            for side in &mut sides {
-                let end = side.workload.span.end.to_zoned_datetime(TimeZone::system());
-                side.label += &end.strftime(" at %m-%d %T").to_string();
-            }
+            sides.iter_mut().for_each(|side| side.label = with_time(&side.label, &side.workload));
         }
         Ok(sides)
     }

@@ -25,6 +25,7 @@ use self::state::{Shared, State};
 use super::check::{RulesArgs, baselines};
 use crate::live::{Live, LiveArgs};
 use crate::recording::{Recorder, RetentionArgs};
+use crate::signals::Ending;
 use crate::units;
 
 const LONGEST_DEFAULT_WINDOW: Duration = Duration::from_secs(10);
@@ -64,7 +65,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut hangup = signal(SignalKind::hangup())?;
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut ending = Ending::on_request()?;
     let rules = args.rules.load()?;
     let receivers = Receivers::start(&args.receivers, args.live.interval)?;
     let listener = TcpListener::bind(args.listen).await.with_context(|| format!("cannot listen on {}", args.listen))?;
@@ -87,8 +88,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
                 Err(error) => break Err(error),
             },
             _ = hangup.recv() => reload(&args, &live, &mut state.lock()),
-            _ = interrupt.recv() => break Ok(()),
-            _ = terminate.recv() => break Ok(()),
+            () = ending.asked() => break Ok(()),
         }
     };
     drop(live);

@@ -3,6 +3,7 @@
 pub mod bars;
 pub mod chart;
 pub mod cursor;
+pub mod histogram;
 pub mod text;
 
 use ratatui::buffer::Buffer;

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use boxtop_model::Figure;
 use boxtop_model::findings::Finding;
-use boxtop_model::text::{Unit, truncate};
+use boxtop_model::text::{Unit, truncate, truncate_start};
 use ratatui::style::{Modifier, Style};
 use ratatui::text::{Line, Span};
-use unicode_width::UnicodeWidthStr;
 
 use crate::theme;
 
@@ -42,12 +41,8 @@ pub fn right<'a>(line: impl Into<Line<'a>>, width: usize) -> Vec<Span<'a>> {
     fit(line.into().right_aligned(), width)
 }
 
-/// A path keeps its end, which is what tells it from its siblings.
 pub fn name(text: &str, width: usize) -> String {
-    if !text.starts_with('/') || text.width() <= width {
-        return truncate(text, width);
-    }
-    truncate(&text.chars().rev().collect::<String>(), width).chars().rev().collect()
+    if text.starts_with('/') { truncate_start(text, width) } else { truncate(text, width) }
 }
 
 /// An estimate has a `~` and is slanted; a missing figure is a grey dash, and a zero is grey.
@@ -86,11 +81,9 @@ pub fn span(seconds: f64) -> String {
 /// Breaks `text` between words. Lines after the first hang under the end of `lead`.
 pub fn wrap(lead: impl Into<Line<'static>>, text: &str, style: Style, width: usize) -> Vec<Line<'static>> {
     let lead = lead.into();
-    let (indent, room) = (lead.width(), width.saturating_sub(lead.width()).max(1));
+    let (indent, room) = (lead.width(), width.saturating_sub(lead.width()));
     let mut leads = std::iter::once(lead).chain(std::iter::repeat_with(|| gap(indent).into()));
-    // A flag such as `--security-opt` must stay in one piece to be copied.
-    let options = textwrap::Options::new(room).word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let lines = textwrap::wrap(text, options).into_iter().zip(&mut leads);
+    let lines = boxtop_model::text::wrap(text, room).into_iter().zip(&mut leads);
     lines.map(|(words, lead)| lead + Span::styled(words.into_owned(), style)).collect()
 }
 

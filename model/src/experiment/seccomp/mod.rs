@@ -189,7 +189,6 @@ impl Rule {
 impl Profile {
     /// A profile, or a bundle's `config.json` that holds one.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}');
         let document: serde_json::Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
         let profile = match document.pointer("/linux/seccomp") {
             Some(profile) => Self::deserialize(profile),

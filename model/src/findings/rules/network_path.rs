@@ -3,7 +3,7 @@ use crate::findings::Rule;
 use crate::findings::case::{Case, Claim, list, sentences};
 use crate::findings::fix::Fix;
 use crate::usage::Subsystem;
-use crate::{Activity, Figure, Key, Role, Source, seconds};
+use crate::{Activity, Figure, Role, Source};
 
 pub static RULE: Rule = Rule {
     id: "network-path",
@@ -23,13 +23,8 @@ pub static RULE: Rule = Rule {
     evidence,
 };
 
-fn helper_cores(case: &Case) -> f64 {
-    let helper = case.workload.outside.get(&Role::NetworkHelper);
-    seconds(helper.map_or(0, |usage| usage.get(Key::CpuNs))) / case.workload.span.seconds()
-}
-
 fn claim(case: &Case) -> Claim {
-    let helper = helper_cores(case);
+    let helper = case.workload.outside_cores(Role::NetworkHelper);
     if let Some(unchecked) = case.lacks(&[Source::KernelSymbols]).filter(|_| helper == 0.0) {
         return unchecked;
     }
@@ -41,7 +36,7 @@ fn evidence(case: &Case) -> String {
     let takes = |what, samples: f64| (samples > 0.0).then(|| format!("{what} {}.", case.of_cpu(samples)));
     let helpers = case.workload.outside_costs().into_iter().filter(|outside| outside.role == "network-helper");
     let names = list(helpers.flat_map(|helper| helper.processes).map(str::to_owned));
-    let helper = helper_cores(case);
+    let helper = case.workload.outside_cores(Role::NetworkHelper);
     sentences([
         takes("Netfilter and NAT take", case.samples_through(Subsystem::Netfilter)),
         takes("Bridges, veth pairs and tunnels take", case.samples_through(Subsystem::VirtualNetwork)),

@@ -5,10 +5,9 @@ use boxtop_model::{Figure, Key, Workload, ledger, metrics::Metric, settings};
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::syscalls::histogram;
 use crate::theme;
 use crate::widgets::text::{self, fit, gap, muted, right, wrap};
-use crate::widgets::{bars, rule};
+use crate::widgets::{bars, histogram::histogram, rule};
 
 const LABEL_WIDTH: usize = 16;
 const NAME_WIDTH: usize = 30;
@@ -106,8 +105,7 @@ pub fn neighbours(workload: &Workload, width: usize) -> Vec<Line<'static>> {
     let mut page = Page::new(width);
     let style = |line| theme::ledger(line, true).1;
     page.section("Queued behind", "in cores");
-    let name = |is_self, name: &str| if is_self { "its own threads" } else { name }.to_owned();
-    let ahead = workload.neighbours().into_iter().map(|it| (name(it.is_self, &it.identity.name), it.cores));
+    let ahead = workload.neighbours().into_iter().map(|it| (it.to_string(), it.cores));
     let unseen = workload.span.host.unavailable.get(&boxtop_model::Source::RunQueues);
     let if_none = unseen.map_or("It was not seen waiting behind anyone.", String::as_str);
     page.ranking(ahead.collect(), Unit::Cores, style(ledger::Line::Runqueue), if_none);

@@ -114,12 +114,11 @@ fn matches(identity: &Identity, words: &[&str], text: &mut String) -> bool {
     for field in [name, &kind].into_iter().chain([runtime, image, pod, group, unit, sandbox].into_iter().flatten()) {
         text.extend([field, " "]);
     }
-    let fold = |text: &str| text.to_lowercase();
-    let text = fold(text);
+    let text = text.to_lowercase();
     // Short words would match the hexadecimal ids in paths by chance.
     let occurs = |word: &str| {
         text.contains(word)
-            || (word.contains('/') && fold(cgroup).contains(word))
+            || (word.contains('/') && cgroup.to_lowercase().contains(word))
             || (word.len() >= 4 && identity.id.as_ref().is_some_and(|id| id.starts_with(word)))
     };
     words.iter().all(|word| match word.strip_prefix('!') {
