@@ -122,3 +122,23 @@ fn a_container_with_more_cgroups_than_are_told_apart_keeps_every_thread() {
     let report = Export::start("--interval 200ms").first;
     assert_eq!(number(&row(&report, container.path())["metrics"]["threads"]), 300.0);
 }
+
+#[test]
+fn a_flood_of_brief_cgroups_keeps_its_time_and_gets_few_rows() {
+    require_root!();
+    if is_guest() || !Trees::V2Only.exist() {
+        skip!("it needs cgroup v2, and more speed than emulation has");
+    }
+    let home = Cgroup::in_trees("home", Trees::V2Only);
+    let mut export = Export::start("");
+    home.spawn(wild("4000 visits").arg(home.file("cgroup.procs").with_file_name(""))).finish().success();
+    let reports = reports_until_freed(&mut export);
+    let is_below = |row: &&Value| row["cgroup"].as_str().is_some_and(|path| path.starts_with(home.path()));
+    let cores = |report: &Report| -> Vec<f64> {
+        report.rows().iter().filter(is_below).map(|row| number(&row["metrics"]["cpu_cores"])).collect()
+    };
+    let seconds = total(&reports, |report| cores(report).iter().sum::<f64>() * report.seconds());
+    assert_near(seconds, home.cpu_seconds(), 0.01 * home.cpu_seconds() + 0.012);
+    let most_rows = reports.iter().map(|report| cores(report).len()).max().unwrap();
+    assert!((200..400).contains(&most_rows), "{most_rows} rows");
+}

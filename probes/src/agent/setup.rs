@@ -75,9 +75,10 @@ pub fn with_agent(options: &Options, inbox: Inbox, run: impl FnOnce(Agent) -> Re
     })?;
     let ring = ring.build()?;
     let drain = || {
-        bpf.set(|globals| globals.reader_woken = 0);
         // Bounded, or a flood of records would keep the slot from ending.
         ring.consume_raw_n(bpf.maps().records.max_entries() as usize / 32);
+        // Only now: a wake-up for records that this call has taken is lost, and must not count as given.
+        bpf.set(|globals| globals.reader_woken = 0);
         collector.borrow_mut().stacks.flush();
     };
 

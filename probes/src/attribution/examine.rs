@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use super::Attribution;
 use super::places::Place;
 use super::rows::Owner;
-use super::traits::{Sandbox, Technology, amend, ancestry, is_alive};
+use super::traits::{Sandbox, Technology, amend, ancestry};
 use crate::procfs;
 use crate::records::until_nul;
 use crate::tasks::{ProcessId, Tasks};
@@ -59,10 +59,7 @@ fn is_gvisors(comm: &str) -> bool {
 impl Attribution {
     /// Of its live threads, vCPUs apart.
     pub(super) fn place_of(&mut self, tasks: &Tasks, id: ProcessId) -> Option<Rc<Place>> {
-        let crews = tasks.processes.get(&id)?.crews.iter().map(|crew| &tasks.crews[crew]);
-        let crew =
-            crews.filter(|crew| !crew.threads.is_empty()).max_by_key(|crew| (!crew.is_vcpu, crew.threads.len()))?;
-        Some(self.places.of(&self.cgroups, &crew.cgroups))
+        Some(self.places.of(&self.cgroups, &tasks.crews[&tasks.largest_crew(id, false)?].cgroups))
     }
 
     /// Between the ends of slots, only processes whose names give a reason are looked at.
@@ -169,7 +166,7 @@ impl Attribution {
             }
             // Anyone can run a program of that name, so only the host's root is believed.
             Finding::Program(Program::Dockerd { .. }) if !place.is_boxed() && procfs::is_roots(id.pid) => {
-                self.dockerds.retain(|dockerd| *dockerd != id && is_alive(tasks, *dockerd));
+                self.dockerds.retain(|dockerd| *dockerd != id && tasks.is_alive(*dockerd));
                 self.dockerds.push(id);
                 false
             }

@@ -5,7 +5,7 @@ use boxtop_model::naming::program::Served;
 
 use super::Attribution;
 use super::namespaces::{has_address, inode};
-use super::traits::{Service, amend, is_alive};
+use super::traits::{Service, amend};
 use crate::root::Root;
 use crate::tasks::{ProcessId, Tasks};
 
@@ -42,7 +42,7 @@ fn serves(helper: u32, served: &Served, candidate: &Candidate) -> bool {
 impl Attribution {
     pub(super) fn match_helpers(&mut self, tasks: &mut Tasks) {
         let mut waiting = std::mem::take(&mut self.helpers.0);
-        waiting.retain(|(helper, _, attempts)| *attempts > 0 && is_alive(tasks, *helper));
+        waiting.retain(|(helper, _, attempts)| *attempts > 0 && tasks.is_alive(*helper));
         let (mut jobs, mut owners) = (Vec::new(), Vec::new());
         for (helper, served, _) in &waiting {
             // A container must not pass its own work off as another's.

@@ -7,7 +7,7 @@ use boxtop_model::Role;
 
 use super::Attribution;
 use super::rows::Owner;
-use super::traits::{Service, Technology, amend, is_alive};
+use super::traits::{Service, Technology, amend};
 use crate::naming::{Answer, Names, Question};
 use crate::tasks::Tasks;
 
@@ -47,7 +47,7 @@ impl Attribution {
         due.truncate(due.partition_point(|((is_repeat, ..), _)| !is_repeat) + MOST_REPEATS);
         let questions = due.iter().map(|(_, owner)| self.question(tasks, *owner)).collect();
         let roots: Vec<_> = [PathBuf::from("/")].into_iter().chain(self.cgroups.mounts.outer_root.clone()).collect();
-        let dockerds: Vec<_> = self.dockerds.iter().filter(|id| is_alive(tasks, **id)).map(|id| id.pid).collect();
+        let dockerds: Vec<_> = self.dockerds.iter().filter(|id| tasks.is_alive(**id)).map(|id| id.pid).collect();
         let answers = self.guard.map(questions, move || {
             let mut names = Names::new(&roots, &dockerds);
             move |question: &Question| names.answer(question)
@@ -74,7 +74,7 @@ impl Attribution {
         let row = &self.rows[&owner];
         let oldest = self.processes_in(tasks, owner).min_by_key(|id| id.start_ns);
         let init = row.facts.sandbox.as_ref().filter(|sandbox| sandbox.technology == Technology::Namespaces);
-        let first_process = init.map(|sandbox| sandbox.root).or(oldest).filter(|id| is_alive(tasks, *id));
+        let first_process = init.map(|sandbox| sandbox.root).or(oldest).filter(|id| tasks.is_alive(*id));
         let pod_uid = row.identity.pod_uid.clone();
         Question {
             id: row.identity.id.clone(),

@@ -10,7 +10,7 @@ use super::Attribution;
 use super::inquiries::Inquiry;
 use super::places::Place;
 use super::rows::{Members, Owner, Row};
-use super::traits::{Sandbox, Technology, Traits, is_alive};
+use super::traits::{Sandbox, Technology, Traits};
 use crate::cgroups::{CgroupIds, Hierarchy};
 use crate::tasks::{Crew, CrewId, Tasks};
 
@@ -144,6 +144,7 @@ impl Attribution {
         for cgroup in [Hierarchy::Unified, Hierarchy::Memory]
             .into_iter()
             .filter_map(|it| self.cgroups.controlling(&crew.cgroups, it))
+            .filter(|cgroup| self.cgroups.exists(*cgroup))
         {
             if row.tenancies.insert(cgroup) {
                 *self.tenants.entry(cgroup).or_default() += 1;
@@ -159,7 +160,7 @@ impl Attribution {
                 && held.technology != sandbox.technology;
             held.root.start_ns <= sandbox.root.start_ns
                 && !Rc::ptr_eq(held, sandbox)
-                && (is_outer || !is_alive(tasks, held.root))
+                && (is_outer || !tasks.is_alive(held.root))
         };
         if row.facts.sandbox.as_ref().is_none_or(gives_way) {
             row.facts.sandbox = Some(sandbox.clone());

@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 use crate::cgroups::{Cgroup, CgroupIds, Cgroups, Life};
 use crate::naming::Question;
 
+/// Cgroups that have gone before they are first looked at get so many places in a slot. The rest count as the one above.
+const BRIEF_IN_SLOT: u32 = 256;
+
 pub struct Place {
     pub life: Life,
     pub path: String,
@@ -63,18 +66,32 @@ pub struct Places {
     /// Keeps keys apart in a recording that spans a reboot.
     pub boot: String,
     known: FxHashMap<Life, (Option<Cgroup>, Rc<Place>)>,
+    brief_in_slot: u32,
 }
 
 impl Places {
     pub fn new(boot: String) -> Self {
-        Self { boot, known: FxHashMap::default() }
+        Self { boot, known: FxHashMap::default(), brief_in_slot: 0 }
     }
 
     pub fn of(&mut self, cgroups: &Cgroups, ids: &CgroupIds) -> Rc<Place> {
-        let cgroup = cgroups.naming(ids);
+        self.at(cgroups, cgroups.naming(ids))
+    }
+
+    pub fn next_slot(&mut self) {
+        self.brief_in_slot = 0;
+    }
+
+    fn at(&mut self, cgroups: &Cgroups, cgroup: Option<Cgroup>) -> Rc<Place> {
         let life = cgroup.map_or(Life::ROOT, |cgroup| cgroups.life(cgroup));
         if let Some((_, place)) = self.known.get(&life) {
             return place.clone();
+        }
+        if let Some(gone) = cgroup.filter(|cgroup| !cgroups.exists(*cgroup)) {
+            if self.brief_in_slot == BRIEF_IN_SLOT {
+                return self.at(cgroups, cgroups.lineage(gone).find(|above| cgroups.exists(*above)));
+            }
+            self.brief_in_slot += 1;
         }
         let path = cgroup.map_or_else(|| "/".to_owned(), |cgroup| cgroups.path(cgroup));
         let Reading { identity, depth, role, outer_depth } = Reading::of(&path);

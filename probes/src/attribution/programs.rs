@@ -5,7 +5,7 @@ use boxtop_model::naming::label;
 
 use super::Attribution;
 use super::rows::Owner;
-use super::traits::{Technology, is_alive};
+use super::traits::Technology;
 use crate::records::until_nul;
 use crate::tasks::{ProcessId, Tasks};
 
@@ -29,7 +29,7 @@ impl Attribution {
                 (!sandbox.is_whole || id.start_ns > sandbox.root.start_ns)
                     && tasks.processes[&id].traits.sandbox.is_none()
             };
-            !is_alive(tasks, sandbox.root) && self.processes_in(tasks, owner).any(is_later)
+            !tasks.is_alive(sandbox.root) && self.processes_in(tasks, owner).any(is_later)
         });
         let in_bwrap = facts.sandbox.as_ref().is_some_and(|it| it.technology == Technology::Bubblewrap);
         let named_after = match owner {

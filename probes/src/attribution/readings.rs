@@ -7,7 +7,6 @@ use boxtop_model::{Key, PartId, Role, Usage};
 use rustc_hash::FxHashMap;
 
 use super::rows::Owner;
-use super::traits::is_alive;
 use super::{Attribution, sandbox_memory};
 use crate::cgroups::{CgroupIds, Hierarchy, Life, Owned, Statement, slow_limits};
 use crate::clock::monotonic_ns;
@@ -109,7 +108,7 @@ impl Attribution {
     }
 
     fn read_namespaces(&mut self, tasks: &Tasks, owner: Owner, readings: &mut Readings) {
-        let held = self.rows[&owner].namespaces.witness.filter(|id| is_alive(tasks, *id));
+        let held = self.rows[&owner].namespaces.witness.filter(|id| tasks.is_alive(*id));
         let crews = self.crews_in(owner).map(|crew| &*tasks.crews[&crew]).filter(|crew| !crew.threads.is_empty());
         // A gofer has a network namespace apart, bubblewrap's first process stays outside, and runc's are entering.
         let stands_for_it = |crew: &&Crew| {
@@ -144,7 +143,7 @@ impl Attribution {
             |owner| self.rows.get(&owner).and_then(|row| row.facts.record.as_ref()).is_some_and(|it| it.is_pause());
         let keeps_it = |holder: &Owner| {
             let namespaces = self.rows.get(holder).map(|row| &row.namespaces).filter(|it| it.network == Some(network));
-            namespaces.and_then(|it| it.witness).is_some_and(|id| is_alive(tasks, id))
+            namespaces.and_then(|it| it.witness).is_some_and(|id| tasks.is_alive(id))
                 && (!is_pause(*holder) || is_pause(owner))
         };
         let holder = self.networks.get(&network).copied().filter(keeps_it).unwrap_or(owner);

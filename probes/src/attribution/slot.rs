@@ -74,6 +74,7 @@ impl Attribution {
             self.publish(owner, tasks, readings, &mut usage);
         }
         self.files.next_slot();
+        self.places.next_slot();
 
         let in_rows_ns = usage.values().map(|used| used.get(Key::CpuNs)).sum();
         usage.entry(REMAINDER).or_default().add(Key::CpuNs, self.remainder.cpu_ns(totals, in_rows_ns));

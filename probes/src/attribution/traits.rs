@@ -82,11 +82,6 @@ pub fn ancestry(tasks: &Tasks, id: ProcessId) -> impl Iterator<Item = ProcessId>
     std::iter::successors(Some(id), |id| tasks.processes.get(id)?.parent).take(DEEPEST_ANCESTRY)
 }
 
-pub fn is_alive(tasks: &Tasks, id: ProcessId) -> bool {
-    let crews = tasks.processes.get(&id).into_iter().flat_map(|process| &process.crews);
-    crews.into_iter().any(|crew| !tasks.crews[crew].threads.is_empty())
-}
-
 /// Changes a process's traits, and has its crews placed again.
 pub fn amend(tasks: &mut Tasks, id: ProcessId, change: impl FnOnce(&mut Traits)) {
     if let Some(process) = tasks.processes.get_mut(&id) {

@@ -1,5 +1,6 @@
 //! The table of threads and processes, and each one's usage in the current slot.
 
+mod process;
 mod sleep;
 #[cfg(test)]
 mod tests;
@@ -11,63 +12,19 @@ use boxtop_model::settings::{Seccomp, SeccompMode};
 use boxtop_model::{Key, Usage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use process::{Crew, CrewId, Process, ProcessId};
 pub use thread::has_flag;
 use thread::{CPU_NS, Thread, add_gain, state};
 
-use crate::attribution::Traits;
 use crate::bpf::types::{free_record, record_kind, thread_flag, thread_record, wards_record};
 use crate::cgroups::CgroupIds;
 
 /// A tally can arrive a slot after its process has gone.
 const SLOTS_KEPT: u64 = 2;
+/// Of a process whose threads are in many cgroups, so many crews are weighed to find its main one.
+const CREWS_WEIGHED: usize = 16;
 /// The kernel frees an exited thread within this time.
 const FREEING_NS: u64 = 30_000_000_000;
-
-/// Never reused while anything still refers to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct CrewId(pub u32);
-
-/// A pid and its start time, which together are never reused.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ProcessId {
-    pub pid: u32,
-    pub start_ns: u64,
-}
-
-impl ProcessId {
-    fn of(record: &thread_record) -> Self {
-        Self { pid: record.pid, start_ns: record.process_start_ns }
-    }
-}
-
-#[derive(Default)]
-pub struct Process {
-    pub parent: Option<ProcessId>,
-    /// Its `comm`, as the process chose it.
-    pub name: [u8; 16],
-    pub is_kernel: bool,
-    pub seccomp: Option<Arc<Seccomp>>,
-    pub resident_bytes: u64,
-    pub open_files_limit: Option<u64>,
-    pub traits: Traits,
-    pub crews: Vec<CrewId>,
-}
-
-/// The threads of one process that share their cgroups, and are all vCPUs or all not.
-pub struct Crew {
-    /// The pid is 0 for events whose process was lost.
-    pub process: ProcessId,
-    pub cgroups: CgroupIds,
-    pub is_vcpu: bool,
-    /// Keys of `Tasks::threads`, without those that have exited.
-    pub threads: FxHashSet<u64>,
-    pub usage: Usage,
-    /// Time seen queued behind other crews.
-    pub behind: FxHashMap<CrewId, u64>,
-    /// Threads that refer to it, exited ones included.
-    references: u32,
-    changed_in_slot: u64,
-}
 
 #[derive(Default)]
 pub struct Tasks {
@@ -111,8 +68,17 @@ impl Tasks {
 
     /// The crew of `pid`'s that a queued thread most likely belongs to.
     pub fn main_crew(&self, pid: u32) -> Option<CrewId> {
-        let crews = &self.processes.get(self.latest.get(&pid)?)?.crews;
-        crews.iter().copied().max_by_key(|id| (self.crews[id].is_vcpu, self.crews[id].threads.len()))
+        self.largest_crew(self.process_of(pid)?, true)
+    }
+
+    /// `None` once the process has ended. Crews of vCPUs come first, or else last.
+    pub fn largest_crew(&self, process: ProcessId, of_vcpus: bool) -> Option<CrewId> {
+        let manned = self.processes.get(&process)?.manned.iter().take(CREWS_WEIGHED).copied();
+        manned.max_by_key(|id| (self.crews[id].is_vcpu == of_vcpus, self.crews[id].threads.len()))
+    }
+
+    pub fn is_alive(&self, process: ProcessId) -> bool {
+        self.processes.get(&process).is_some_and(|process| !process.manned.is_empty())
     }
 
     pub fn has_vcpus(&self) -> bool {
@@ -133,16 +99,16 @@ impl Tasks {
 
     fn crew_for(&mut self, process: ProcessId, cgroups: CgroupIds, is_vcpu: bool) -> CrewId {
         let crews = &mut self.processes.entry(process).or_default().crews;
-        if let Some(id) = crews.iter().find(|id| self.crews[id].cgroups == cgroups && self.crews[id].is_vcpu == is_vcpu)
-        {
-            return *id;
-        }
+        let index = match crews.binary_search_by_key(&(cgroups, is_vcpu), |id| self.crews[id].place()) {
+            Ok(index) => return crews[index],
+            Err(index) => index,
+        };
         while self.crews.contains_key(&CrewId(self.next_crew)) {
             self.next_crew = self.next_crew.wrapping_add(1);
         }
         let id = CrewId(self.next_crew);
         self.next_crew = self.next_crew.wrapping_add(1);
-        crews.push(id);
+        crews.insert(index, id);
         self.vcpu_crews += usize::from(is_vcpu);
         let (threads, usage, behind) = Default::default();
         self.crews.insert(
@@ -267,12 +233,22 @@ impl Tasks {
         let crew = self.crew_mut(id);
         crew.threads.insert(task);
         crew.references += 1;
+        if let (1, process) = (crew.threads.len(), crew.process) {
+            self.processes.get_mut(&process).expect("it has a crew").manned.push(id);
+        }
         self.vacant.remove(&id);
     }
 
-    fn leave(&mut self, task: u64, id: CrewId) {
+    fn take_out(&mut self, task: u64, id: CrewId) {
         let crew = self.crew_mut(id);
-        crew.threads.remove(&task);
+        if let (true, true, process) = (crew.threads.remove(&task), crew.threads.is_empty(), crew.process) {
+            self.processes.get_mut(&process).expect("it has a crew").manned.retain(|crew| *crew != id);
+        }
+    }
+
+    fn leave(&mut self, task: u64, id: CrewId) {
+        self.take_out(task, id);
+        let crew = self.crew_mut(id);
         crew.references -= 1;
         if crew.references == 0 {
             self.vacant.insert(id);
@@ -284,8 +260,8 @@ impl Tasks {
             thread.exited = true;
             let crew = self.crews.get_mut(&thread.crew).expect("it has a thread");
             thread.sleep.end(&mut crew.usage);
-            crew.threads.remove(&task);
-            self.changed.insert(thread.crew);
+            let id = thread.crew;
+            self.take_out(task, id);
         }
     }
 
@@ -332,11 +308,15 @@ impl Tasks {
         self.slot += 1;
         let gone: Vec<_> =
             self.vacant.extract_if(|id| self.crews[id].changed_in_slot + SLOTS_KEPT < self.slot).collect();
+        let mut bereft = FxHashSet::default();
         for id in &gone {
             let Crew { process, is_vcpu, .. } = *self.crews.remove(id).expect("it was vacant");
             self.vcpu_crews -= usize::from(is_vcpu);
-            let crews = &mut self.processes.get_mut(&process).expect("it has a crew").crews;
-            crews.retain(|crew| crew != id);
+            bereft.insert(process);
+        }
+        for process in bereft {
+            let crews = &mut self.processes.get_mut(&process).expect("it had a crew").crews;
+            crews.retain(|crew| self.crews.contains_key(crew));
             if crews.is_empty() {
                 self.processes.remove(&process);
                 if self.process_of(process.pid) == Some(process) {

@@ -1,12 +1,15 @@
 // wild N [exec|threads]: N short processes, each making three getppid calls, one of number 900 and four of impossible
 // numbers. With `exec`, each first runs this program again, which forks once more; with `threads`, they are threads.
 // wild N errnos: fails syscalls in N different ways, through a seccomp filter.
+// wild N visits DIR: makes N cgroups below DIR, where it is, and enters, leaves and removes each.
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <stddef.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,6 +47,26 @@ static void fail_in_ways(long ways)
 	}
 }
 
+static void enter(const char *procs)
+{
+	int file = open(procs, O_WRONLY);
+
+	need(file >= 0 && write(file, "0", 1) == 1 && !close(file), procs);
+}
+
+static void visit(long count, const char *home)
+{
+	need(!chdir(home), home);
+	while (count--) {
+		need(!mkdir("brief", 0755), "mkdir");
+		enter("brief/cgroup.procs");
+		enter("cgroup.procs");
+		need(!rmdir("brief"), "rmdir");
+		// Slowly enough for an unoptimised reader.
+		usleep(200);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 2 ? argv[2] : "";
@@ -51,6 +74,8 @@ int main(int argc, char **argv)
 
 	if (IS(mode, "errnos"))
 		return fail_in_ways(count), 0;
+	if (IS(mode, "visits") && argc > 3)
+		return visit(count, argv[3]), 0;
 	while (count--) {
 		if (IS(mode, "threads")) {
 			pthread_t thread;
