@@ -110,6 +110,11 @@ impl Process {
         self.knowledge == Knowledge::None
     }
 
+    /// Whether it holds nothing but a name, as does one that was only seen asleep.
+    pub fn is_bare(&self) -> bool {
+        self.is_unread() && self.ancestors == [0; 3] && self.regions.is_empty()
+    }
+
     pub fn region(&self, address: u64) -> Option<&Rc<Region>> {
         let after = self.regions.partition_point(|region| region.mapping.start <= address);
         self.regions[..after].last().filter(|region| address < region.mapping.end)

@@ -21,6 +21,7 @@ use super::watch::Watch;
 const CACHE_BYTES: usize = 3 << 19;
 const LIVE_CACHE_BYTES: usize = 128 << 20;
 const TRIM_EVERY: Duration = Duration::from_secs(3);
+const BARE_KEPT: Duration = Duration::from_secs(10);
 const MAX_KERNEL_ADDRESSES: usize = 4096;
 const MAX_SLEEPS: usize = 16 << 10;
 
@@ -200,6 +201,8 @@ impl Symbolizer {
         if self.sleeps.len() > MAX_SLEEPS {
             self.sleeps.clear();
         }
+        self.processes.retain(|_, process| now - process.last_seen < BARE_KEPT || !process.is_bare());
+        self.processes.shrink_to(2 * self.processes.len());
         if self.processes.values().map(Process::bytes).sum::<usize>() > self.cache_bytes {
             let mut by_age: Vec<_> = self.processes.drain().collect();
             by_age.sort_unstable_by_key(|(_, process)| now.saturating_duration_since(process.last_seen));

@@ -46,8 +46,14 @@ pub(super) fn show(sides: &[Side], mut sheet: Sheet) -> String {
 }
 
 pub fn headings(corner: &str, sides: &[Side]) -> Vec<String> {
+    // A workload that is set against its own past is told apart by the time alone.
+    let time =
+        |side: &Side| Some(side.label.strip_prefix(&sides[0].workload.identity.name)?.strip_prefix(" at ")?.to_owned());
+    let is_one_workload = sides.iter().all(|side| time(side).is_some());
     let heading = |(index, side): (usize, &Side)| {
-        [truncate_start(&side.label, HEADING)].into_iter().chain((index > 0).then(|| "ratio".to_owned()))
+        [time(side).filter(|_| is_one_workload).unwrap_or_else(|| truncate_start(&side.label, HEADING))]
+            .into_iter()
+            .chain((index > 0).then(|| "ratio".to_owned()))
     };
     [corner.to_owned()].into_iter().chain(sides.iter().enumerate().flat_map(heading)).collect()
 }

@@ -38,7 +38,14 @@ fn own_builds<'a>(side: &'a Side, other: &'a Side) -> impl Iterator<Item = (&'a 
 }
 
 fn claim(case: &Case) -> Claim {
-    let Some((side, baseline)) = case.sides() else { return Claim::unchecked("it needs a baseline: --vs") };
+    let Some((side, baseline)) = case.sides() else {
+        let has_baseline = case.baseline.is_some();
+        return Claim::unchecked(if has_baseline {
+            "only explain and compare read builds"
+        } else {
+            "it needs a baseline: --vs"
+        });
+    };
     if is_emulated(&side.workload) {
         return Claim::Nothing;
     }
