@@ -112,6 +112,18 @@ pub fn bytes(value: f64) -> String {
     scaled(value, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 
+/// A size such as `500MB` or `2GiB`. A prefix with no `i` steps by `kilo`, on which tools disagree.
+pub fn parse_bytes(text: &str, kilo: f64) -> Option<u64> {
+    let text = text.trim().to_lowercase();
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    let unit = unit.strip_suffix('b').unwrap_or(unit);
+    let (prefix, step) = unit.strip_suffix('i').map_or((unit, kilo), |prefix| (prefix, 1024.0));
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)?;
+    let bytes = number.trim().parse::<f64>().ok()? * step.powi(power as i32);
+    (bytes < i64::MAX as f64).then_some(bytes as u64)
+}
+
 pub fn duration(ns: f64) -> String {
     scaled(ns, 1000.0, &["ns", "µs", "ms", "s"])
 }

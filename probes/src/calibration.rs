@@ -37,7 +37,7 @@ fn median(mut values: Vec<Duration>) -> Duration {
 }
 
 /// Many short batches, so that the median is of one that nothing interrupted.
-fn null_syscall() -> Duration {
+pub fn null_syscall() -> Duration {
     const CALLS: u32 = 128;
     let batch = |_| {
         let start = Instant::now();

@@ -1,10 +1,12 @@
 //! Asks the kernel about speculation control. None of this needs privilege.
 
 use std::collections::BTreeMap;
-use std::time::Instant;
 use std::{env, fs, thread};
 
 use boxtop_model::speculation::{Clues, Modes, SeccompTrial};
+
+use crate::calibration::null_syscall;
+use crate::isolation::install_filter;
 
 fn read(path: &str) -> String {
     fs::read_to_string(path).unwrap_or_default()
@@ -27,17 +29,19 @@ pub fn try_seccomp() -> Option<SeccompTrial> {
     let trial = || {
         let was_filtered = prctl(libc::PR_GET_SECCOMP, 0, 0) != 0;
         let was_restricted = indirect_branches_are_restricted();
-        let before_ns = null_syscall_ns();
-        allow_everything().then(|| SeccompTrial {
+        let before = null_syscall();
+        let allow =
+            libc::sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
+        install_filter(&[allow], 0).is_ok().then(|| SeccompTrial {
             restricts_indirect_branches: (!was_restricted).then(indirect_branches_are_restricted),
-            added_ns: (!was_filtered).then(|| (null_syscall_ns() - before_ns).max(0.0)),
+            added_ns: (!was_filtered).then(|| null_syscall().saturating_sub(before).as_nanos() as f64),
         })
     };
     thread::Builder::new().spawn(trial).ok()?.join().ok()?
 }
 
 fn prctl(option: libc::c_int, first: usize, second: usize) -> libc::c_int {
-    // SAFETY: of the options used here only PR_SET_SECCOMP takes a pointer, and its caller keeps the program alive.
+    // SAFETY: none of the options used here takes a pointer.
     unsafe { libc::prctl(option, first, second, 0usize, 0usize) }
 }
 
@@ -47,25 +51,4 @@ fn indirect_branches_are_restricted() -> bool {
     const FORCE_DISABLE: libc::c_int = 1 << 3;
     let state = prctl(GET_SPECULATION_CTRL, INDIRECT_BRANCH, 0);
     state > 0 && state & FORCE_DISABLE != 0
-}
-
-fn allow_everything() -> bool {
-    let mut allow =
-        libc::sock_filter { code: (libc::BPF_RET | libc::BPF_K) as u16, jt: 0, jf: 0, k: libc::SECCOMP_RET_ALLOW };
-    let program = libc::sock_fprog { len: 1, filter: &raw mut allow };
-    prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0) == 0
-        && prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER as usize, &raw const program as usize) == 0
-}
-
-/// The best of many short batches, which interrupts and neighbours did not reach.
-fn null_syscall_ns() -> f64 {
-    const CALLS: u32 = 200;
-    let batch = |_| {
-        let start = Instant::now();
-        for _ in 0..CALLS {
-            std::hint::black_box(std::os::unix::process::parent_id());
-        }
-        start.elapsed().as_nanos() as f64 / f64::from(CALLS)
-    };
-    (0..100).map(batch).fold(f64::INFINITY, f64::min)
 }

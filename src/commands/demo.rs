@@ -3,8 +3,9 @@
 use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result};
+use boxtop_model::experiment::seccomp::Filter;
 use boxtop_model::target::Target;
-use boxtop_probes::isolation::{Cgroup, Filter, Launch, User};
+use boxtop_probes::isolation::{Cgroup, Launch, User};
 
 use super::top;
 use crate::live::LiveArgs;

@@ -46,13 +46,7 @@ impl Retention {
 
 /// `500MB` and `500M` are decimal, `2GiB` and `2Gi` binary, and a bare number is bytes.
 fn size(text: &str) -> Result<i64, String> {
-    let text = text.trim().to_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit = unit.strip_suffix('b').unwrap_or(unit);
-    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000f64), |prefix| (prefix, 1024.0));
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix);
-    let bytes = number.trim().parse::<f64>().ok().zip(power).map(|(number, power)| number * base.powi(power as i32));
-    bytes
+    boxtop_model::text::parse_bytes(text, 1000.0)
         .map(|bytes| bytes as i64)
         .filter(|bytes| *bytes >= SMALLEST_FILE)
         .ok_or("expected a size of 64kB or more, such as 500MB or 2GiB".to_owned())

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use boxtop_model::Host;
-use boxtop_model::speculation::{Mode, StoreBypass, costly_techniques};
+use boxtop_model::speculation::{Mode, costly_techniques};
 use boxtop_model::text::{clean, count, percent};
 use jiff::Timestamp;
 use ratatui::layout::{Margin, Rect};
@@ -148,13 +148,11 @@ impl Header<'_> {
 /// Those that are in force, or can be, stand out.
 fn mitigations(host: &Host) -> Vec<Item> {
     let modes = host.speculation;
-    let style = |in_use| if in_use { theme::BADGE } else { theme::PLAIN };
-    let mode = |name, mode| labelled(name, mode, style(matches!(mode, Mode::Conditional | Mode::On)));
-    let ssbd = matches!(modes.store_bypass, StoreBypass::Prctl | StoreBypass::Seccomp | StoreBypass::On);
+    let style = |mode| if matches!(mode, Mode::Conditional | Mode::On) { theme::BADGE } else { theme::PLAIN };
     let mut items = vec![
-        left(2, labelled("SSBD", modes.store_bypass, style(ssbd))),
-        left(2, mode("STIBP", modes.stibp)),
-        left(3, mode("IBPB", modes.ibpb)),
+        left(2, labelled("SSBD", modes.store_bypass, style(modes.ssbd()))),
+        left(2, labelled("STIBP", modes.stibp, style(modes.stibp))),
+        left(3, labelled("IBPB", modes.ibpb, style(modes.ibpb))),
     ];
     for name in costly_techniques(host.vulnerabilities.values()) {
         items.push(left(if name == "PTI" { 3 } else { 6 }, Span::styled(name, theme::BADGE)));

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::text::{clean, nearest};
+use crate::text::{clean, nearest, parse_bytes};
 
 const LAYERS: [&str; 14] = [
     "host",
@@ -123,7 +123,8 @@ impl Environment {
                 self.cpus = Some(cores.ok_or("`cpus` takes a number of cores from 0.01, as in cpus:0.5")?);
             }
             ("memory", Some(size)) => {
-                let bytes = bytes(size).filter(|bytes| *bytes >= LEAST_MEMORY);
+                // As in Docker, `64m` and `64MB` are binary too.
+                let bytes = parse_bytes(size, 1024.0).filter(|bytes| *bytes >= LEAST_MEMORY);
                 self.memory_bytes = Some(bytes.ok_or("`memory` takes a size from 6M, as in memory:256M")?);
             }
             ("wrap", Some(command)) => {
@@ -178,16 +179,6 @@ impl Environment {
     pub fn is_gvisor(&self) -> bool {
         matches!(self.sandbox, Some(Sandbox::Runsc { .. }))
     }
-}
-
-/// As Docker reads a size: `64m`, `64MB` and `64MiB` are all binary.
-fn bytes(size: &str) -> Option<u64> {
-    let size = size.to_lowercase();
-    let number = size.trim_end_matches(char::is_alphabetic);
-    let prefix = size[number.len()..].trim_end_matches('b').trim_end_matches('i');
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)?;
-    let bytes = number.trim().parse::<f64>().ok()? * 1024_f64.powi(power as i32);
-    (bytes < i64::MAX as f64).then_some(bytes as u64)
 }
 
 fn unknown(name: &str) -> String {

@@ -9,21 +9,11 @@ use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
-
-use crate::clock::monotonic_ns;
+use boxtop_model::experiment::seccomp::{Filter, Instruction};
 use serde::{Deserialize, Serialize};
 
 use super::{Cgroup, Namespace, ReadOnlyRoot, User};
-
-/// Classic BPF: code, jump if true, jump if false, constant.
-pub type Instruction = (u16, u8, u8, u32);
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Filter {
-    pub instructions: Vec<Instruction>,
-    /// `SECCOMP_FILTER_FLAG_*`.
-    pub flags: u32,
-}
+use crate::clock::monotonic_ns;
 
 /// The values are prctl's `PR_SPEC_*`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,7 +111,7 @@ impl Launch<'_> {
                 prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as _, 0)?;
             }
             reach(Step::Filter);
-            filters.iter().try_for_each(|(program, flags)| install(program, *flags))?;
+            filters.iter().try_for_each(|(program, flags)| install_filter(program, *flags))?;
             reach(Step::Exec);
             page.at_ns.store(monotonic_ns(), Ordering::Relaxed);
             Ok(())
@@ -141,7 +131,7 @@ impl Launch<'_> {
     }
 }
 
-fn install(program: &[libc::sock_filter], flags: u32) -> io::Result<()> {
+pub fn install_filter(program: &[libc::sock_filter], flags: u32) -> io::Result<()> {
     prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0)?;
     let len = u16::try_from(program.len()).map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
     let program = libc::sock_fprog { len, filter: program.as_ptr().cast_mut() };

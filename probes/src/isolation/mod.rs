@@ -11,7 +11,8 @@ mod user;
 
 pub use cgroup::{Accounts, Cgroup};
 pub use claim::Scratch;
-pub use launch::{Filter, Instruction, Launch, Mitigation, Started};
+pub(crate) use launch::install_filter;
+pub use launch::{Launch, Mitigation, Started};
 pub use libraries::Libraries;
 pub use network::{Link, Namespace};
 pub use process::{adopt_orphans, end_descendants};

@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use boxtop_model::Host;
 use boxtop_model::experiment::environment::{Environment, ProfileSource, Sandbox};
-use boxtop_model::experiment::seccomp::{Machine, Profile, SPEC_ALLOW};
+use boxtop_model::experiment::seccomp::{Filter, Machine, Profile, SPEC_ALLOW};
 use boxtop_model::speculation::{Mode, StoreBypass};
 use boxtop_model::syscall::Abi;
-use boxtop_probes::isolation::{Filter, Mitigation};
+use boxtop_probes::isolation::Mitigation;
 
 use super::args::Network;
 use super::protocol::Job;
@@ -90,16 +90,16 @@ fn filter(environment: &Environment, host: &Host) -> Result<Option<Filter>> {
         }
     };
     let abi = if cfg!(target_arch = "aarch64") { Abi::Arm64 } else { Abi::X86_64 };
-    let program = profile
+    let filter = profile
         .compile(Machine { abi, kernel: &host.kernel })
         .map_err(|error| anyhow!("the profile is unusable: {error}"))?;
     let flags = match environment.spec_allow {
-        Some(true) => program.flags | SPEC_ALLOW,
-        Some(false) => program.flags & !SPEC_ALLOW,
-        None => program.flags,
+        Some(true) => filter.flags | SPEC_ALLOW,
+        Some(false) => filter.flags & !SPEC_ALLOW,
+        None => filter.flags,
     };
     ensure!(flags == 0 || !environment.is_gvisor(), "gVisor takes no flags on a seccomp filter");
-    Ok(Some(Filter { instructions: program.instructions, flags }))
+    Ok(Some(Filter { flags, ..filter }))
 }
 
 /// The prctl can succeed and change nothing, so the host's mode is asked first.

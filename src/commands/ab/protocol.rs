@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::net::SocketAddr;
 
-use boxtop_probes::isolation::{Filter, Mitigation, User};
+use boxtop_model::experiment::seccomp::Filter;
+use boxtop_probes::isolation::{Mitigation, User};
 use serde::{Deserialize, Serialize};
 
 /// The end of the helper's input tells it to end all that it started, so even a SIGKILL of boxtop does.

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Action, Condition, ENOSYS, Machine, Operator, Profile};
 use crate::Syscall;
 use crate::syscall::Abi;
@@ -27,9 +29,10 @@ const ARGUMENTS: u32 = 16;
 const X32_CALLS: u32 = 0x4000_0000;
 const MOST_INSTRUCTIONS: usize = 4096;
 
-#[derive(Debug)]
-pub struct Program {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Filter {
     pub instructions: Vec<Instruction>,
+    /// `SECCOMP_FILTER_FLAG_*`.
     pub flags: u32,
 }
 
@@ -60,7 +63,7 @@ pub(super) fn syscall_numbers(abi: Abi) -> HashMap<&'static str, u16> {
 }
 
 impl Profile {
-    pub fn compile(&self, machine: Machine) -> Result<Program, String> {
+    pub fn compile(&self, machine: Machine) -> Result<Filter, String> {
         let (compat, compat_name) =
             if machine.abi == Abi::Arm64 { (Abi::Arm, "SCMP_ARCH_ARM") } else { (Abi::X86, "SCMP_ARCH_X86") };
         let families = self.arch_map.iter().flatten().map(|family| &family.sub_architectures);
@@ -76,7 +79,7 @@ impl Profile {
                 instructions.len()
             ));
         }
-        Ok(Program { instructions, flags: self.flags.iter().flatten().fold(0, |flags, flag| flags | *flag as u32) })
+        Ok(Filter { instructions, flags: self.flags.iter().flatten().fold(0, |flags, flag| flags | *flag as u32) })
     }
 
     fn section(&self, abi: Abi, machine: Machine) -> Result<Vec<Instruction>, String> {

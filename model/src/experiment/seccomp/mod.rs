@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::syscall::{Abi, errno_name};
 
-pub use compile::{Instruction, Program};
+pub use compile::{Filter, Instruction};
 
 pub const SPEC_ALLOW: u32 = 4;
 

@@ -8,12 +8,12 @@ use super::*;
 const ALLOW: u32 = 0x7fff_0000;
 const MACHINE: Machine = Machine { abi: Abi::X86_64, kernel: "5.10.0-9-amd64" };
 
-fn compile(default: &str, rules: Value) -> Result<Program, String> {
+fn compile(default: &str, rules: Value) -> Result<Filter, String> {
     Profile::parse(&json!({"defaultAction": default, "syscalls": rules}).to_string())?.compile(MACHINE)
 }
 
 /// What the kernel would make of this call.
-fn call(program: &Program, abi: Abi, name: &str, arguments: &[u64]) -> u32 {
+fn call(program: &Filter, abi: Abi, name: &str, arguments: &[u64]) -> u32 {
     let mut data = vec![syscall_numbers(abi)[name].into(), audit_code(abi), 0, 0];
     data.extend(arguments.iter().flat_map(|argument| [*argument as u32, (argument >> 32) as u32]));
     let (mut at, mut accumulator) = (0, 0);
