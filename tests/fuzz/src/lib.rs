@@ -1,6 +1,9 @@
 //! Feeds a parser mutations of valid input. It must neither panic nor take long.
 //!
-//! A test run tries the same few cases each time. `scripts/fuzz` tries new ones for as long as it is told.
+//! A test run tries the same few cases each time. `scripts/fuzz` tries new ones for as long as it is told, and
+//! mutates further the valid ones that reach new code.
+
+mod coverage;
 
 use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,6 +11,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use rustix::time::{ClockId, clock_gettime};
+
+use coverage::Coverage;
 
 const CASES: u64 = 300;
 const LONGEST_CASE: Duration = Duration::from_secs(2);
@@ -62,7 +67,8 @@ fn cpu_time() -> Duration {
 /// `accepts` says whether the input was valid. Every example must be, or the mutations would never get far.
 #[track_caller]
 pub fn bytes(examples: &[impl AsRef<[u8]>], mut accepts: impl FnMut(&[u8]) -> bool) {
-    let examples: Vec<_> = examples.iter().map(AsRef::as_ref).collect();
+    let mut coverage = Coverage::from_now();
+    let mut examples: Vec<_> = examples.iter().map(|example| example.as_ref().to_vec()).collect();
     examples.iter().for_each(|example| assert!(accepts(example), "refused: {}", example.escape_ascii()));
     let seed = setting("BOXTOP_FUZZ_SEED").unwrap_or(1);
     let end = setting("BOXTOP_FUZZ_SECONDS").map(|seconds| cpu_time() + Duration::from_secs(seconds));
@@ -73,11 +79,16 @@ pub fn bytes(examples: &[impl AsRef<[u8]>], mut accepts: impl FnMut(&[u8]) -> bo
         let began = cpu_time();
         let outcome = catch_unwind(AssertUnwindSafe(|| accepts(&input))).ok();
         let outcome = outcome.filter(|_| cpu_time() - began < LONGEST_CASE);
-        valid +=
-            u64::from(outcome.unwrap_or_else(|| panic!("a panic or a stall, seed {seed}: {}", input.escape_ascii())));
+        let is_valid = outcome.unwrap_or_else(|| panic!("a panic or a stall, seed {seed}: {}", input.escape_ascii()));
+        valid += u64::from(is_valid);
         cases += 1;
+        if !is_valid {
+            coverage::discard();
+        } else if coverage.grew() {
+            examples.push(input);
+        }
     }
-    println!("{cases} cases, {valid} of them valid");
+    println!("{cases} cases, {valid} of them valid; {} edges reached by {} inputs", coverage.edges(), examples.len());
 }
 
 #[track_caller]
@@ -85,8 +96,8 @@ pub fn text(examples: &[impl AsRef<[u8]>], mut accepts: impl FnMut(&str) -> bool
     bytes(examples, |input| accepts(&String::from_utf8_lossy(input)));
 }
 
-fn pick<'a>(rng: &mut Rng, examples: &[&'a [u8]]) -> &'a [u8] {
-    examples[rng.usize(..examples.len())]
+fn pick<'a>(rng: &mut Rng, examples: &'a [Vec<u8>]) -> &'a [u8] {
+    &examples[rng.usize(..examples.len())]
 }
 
 /// Mostly short.
@@ -96,7 +107,7 @@ fn span(rng: &mut Rng, length: usize) -> std::ops::Range<usize> {
     start..length.min(start + rng.usize(..=most))
 }
 
-fn mutate(rng: &mut Rng, input: &mut Vec<u8>, examples: &[&[u8]]) {
+fn mutate(rng: &mut Rng, input: &mut Vec<u8>, examples: &[Vec<u8>]) {
     let mut place = span(rng, input.len());
     let awkward = AWKWARD[rng.usize(..AWKWARD.len())].as_bytes();
     let replacement = match rng.u8(..9) {
