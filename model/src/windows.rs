@@ -45,7 +45,7 @@ impl Extrapolation {
         let (known, seen) = ((counted + in_windows) as f64, in_windows as f64);
         match self.factor {
             Some(0.0) => Figure::Exact(known),
-            None => Figure::missing("it did not run while it was traced; --exact traces all the time"),
+            None => Figure::missing("the budget let none of its time be traced; --exact traces all of it"),
             Some(factor) => {
                 let value = known + seen * factor;
                 // Seeing none is consistent with a mean of three.

@@ -8,8 +8,8 @@ use crate::bursts::{Bursts, Spending};
 /// The rest covers the time from the alarm to the detach.
 const AIM: f64 = 0.5;
 const ALARM: f64 = 0.7;
-/// Attaching walks every thread; this is the share of a core that it may take.
-const ATTACH_SHARE: f64 = 0.0015;
+/// Attaching walks every thread; it may take this much of the budget, on the agent's CPU.
+const ATTACHING: f64 = 0.15;
 /// An attach soon after a detach waits for the kernel to finish the detach.
 const SETTLING: Duration = Duration::from_millis(50);
 const SHORTEST_WINDOW: Duration = Duration::from_micros(500);
@@ -89,8 +89,8 @@ impl Governor {
         self.bursts.observe(slot, &outcome.spending, outcome.answering);
         self.fixed_share = outcome.fixed.div_duration_f64(slot);
         self.debt = (self.debt + outcome.hooks.as_secs_f64() - self.spare(slot)).clamp(0.0, 10.0 * self.spare(slot));
-        self.attach_debt =
-            (self.attach_debt + outcome.attaching.as_secs_f64() - ATTACH_SHARE * slot.as_secs_f64().max(1.0)).max(0.0);
+        let for_attaching = self.budget * ATTACHING * slot.as_secs_f64().max(1.0);
+        self.attach_debt = (self.attach_debt + outcome.attaching.as_secs_f64() - for_attaching).max(0.0);
         if !outcome.traced.is_zero() {
             self.load = outcome.hooks.div_duration_f64(outcome.traced).max(self.load * MEMORY).min(1.0);
         }
@@ -105,8 +105,8 @@ mod tests {
     const TIMER: Duration = Duration::from_millis(2);
 
     /// Runs slots in which attached hooks take these shares of a CPU; gives each one's coverage and overhead.
-    fn simulate(loads: &[f64], attaching: Duration) -> Vec<(f64, f64)> {
-        let (mut governor, mut attached) = (Governor::new(0.01, 0.002, Bursts::new(0.01)), true);
+    fn simulate(budget: f64, loads: &[f64], attaching: Duration) -> Vec<(f64, f64)> {
+        let (mut governor, mut attached) = (Governor::new(budget, 0.002, Bursts::new(budget)), true);
         let slot = |load: &f64| {
             let plan = governor.plan(SLOT, attached, 0.5);
             let traced =
@@ -123,20 +123,25 @@ mod tests {
 
     #[test]
     fn a_quiet_host_is_traced_throughout() {
-        assert!(simulate(&[0.002; 20], Duration::ZERO).iter().all(|(coverage, _)| *coverage == 1.0));
+        assert!(simulate(0.01, &[0.002; 20], Duration::ZERO).iter().all(|(coverage, _)| *coverage == 1.0));
     }
 
     #[test]
     fn a_storm_is_traced_in_windows_within_the_budget_and_exact_counting_returns() {
-        let slots = simulate(&[[0.5; 10], [0.001; 10]].concat(), Duration::ZERO);
+        let slots = simulate(0.01, &[[0.5; 10], [0.001; 10]].concat(), Duration::ZERO);
         assert!(slots.iter().all(|(coverage, overhead)| *coverage > 0.005 && *overhead <= 0.01), "{slots:?}");
         assert_eq!(slots[19].0, 1.0);
     }
 
     #[test]
-    fn slow_attaching_spaces_the_windows_out() {
-        let windows =
-            simulate(&[0.5; 40], Duration::from_millis(8)).iter().filter(|(coverage, _)| *coverage > 0.0).count();
-        assert!((7..=9).contains(&windows), "{windows}");
+    fn slow_attaching_spaces_the_windows_out_unless_the_budget_is_raised() {
+        let windows = |budget| {
+            simulate(budget, &[0.5; 40], Duration::from_millis(8))
+                .iter()
+                .filter(|(coverage, _)| *coverage > 0.0)
+                .count()
+        };
+        assert!((7..=9).contains(&windows(0.01)), "{}", windows(0.01));
+        assert_eq!(windows(0.1), 40);
     }
 }

@@ -80,8 +80,8 @@ fn exits_are_counted_by_cgroup_and_reason_once_kvm_is_loaded() {
     });
     drop(export);
 
-    // Emulated exits are too slow to spend the budget, so a storm of syscalls does.
-    let mut export = Export::start("--budget 5% --interval 500ms");
+    // Emulated exits are too slow to spend the budget, so a storm of syscalls does. The timer alone can take 5% here.
+    let mut export = Export::start("--budget 20% --interval 500ms");
     let _syscalls = writing.spawn(load("getppid"));
     export.find("exits estimated from windows", |report| {
         exits(report, &asking, "cpuid").find(|exit| exit["estimated"]["per_s"].is_array()).cloned()
