@@ -192,8 +192,8 @@ impl<'a> Agent<'a> {
 
         let repair = totals.dropped.contains_key(LOST_LIFECYCLE) || self.parts.scans.full_is_due();
         self.parts.collector.borrow_mut().tasks.needs_full_scan |= repair;
-        self.parts.scans.observe(span, Duration::from_nanos(totals.agent_cpu_ns));
-        if !self.parts.scans.keep_up() {
+        self.parts.scans.pace.observe(span, Duration::from_nanos(totals.agent_cpu_ns));
+        if !self.parts.scans.pace.keeps_up() {
             totals.unscanned_ns = span.as_nanos() as u64;
         }
         if self.parts.scans.is_due() {
