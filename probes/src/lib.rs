@@ -11,6 +11,7 @@ mod collector;
 mod counters;
 mod cpus;
 mod descriptors;
+mod gain;
 mod governor;
 mod hooks;
 mod host;

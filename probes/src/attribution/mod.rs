@@ -15,6 +15,7 @@ mod remainder;
 mod rows;
 mod sandbox_memory;
 mod slot;
+mod traffic;
 mod traits;
 
 use std::collections::{HashMap, VecDeque};

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use boxtop_model::{Key, Usage};
+use boxtop_model::Usage;
 
+use super::traffic::Traffic;
 use crate::procfs;
 use crate::tasks::ProcessId;
 
@@ -17,15 +18,6 @@ const KTHREADD: u32 = 2;
 const KEPT: Duration = Duration::from_secs(60);
 /// Some 2,000 interfaces.
 const LONGEST_TABLE: u64 = 256 << 10;
-
-/// Each with the columns of `/proc/PID/net/dev` that it sums.
-const TRAFFIC: [(Key, &[usize]); 5] = [
-    (Key::ReceivedBytes, &[0]),
-    (Key::ReceivedPackets, &[1]),
-    (Key::SentBytes, &[8]),
-    (Key::SentPackets, &[9]),
-    (Key::DroppedPackets, &[3, 11]),
-];
 
 static HOST: LazyLock<[Option<u64>; KINDS.len()]> = LazyLock::new(|| KINDS.map(|kind| inode(KTHREADD, kind)));
 
@@ -42,7 +34,7 @@ pub struct Namespaces {
     /// Its network namespace, unless that is the host's.
     pub network: Option<u64>,
     read_at: Option<Instant>,
-    traffic: Option<[u64; TRAFFIC.len()]>,
+    traffic: Option<Traffic>,
 }
 
 impl Namespaces {
@@ -57,34 +49,22 @@ impl Namespaces {
         }
         let own = (0..KINDS.len()).filter(|kind| inodes[*kind] != HOST[*kind]).map(|kind| KINDS[kind].to_owned());
         let network = inodes[NET].filter(|_| inodes[NET] != HOST[NET]);
-        let traffic = self.traffic.filter(|_| network == self.network);
+        let traffic = self.traffic.take().filter(|_| network == self.network);
         *self =
             Self { witness: Some(witness), own: Some(own.collect()), network, read_at: Some(Instant::now()), traffic };
     }
 
     /// What has passed since the last call.
     pub fn read_traffic(&mut self) -> Option<Usage> {
-        let now = procfs::text(self.witness?.pid, "net/dev", LONGEST_TABLE).map(|table| traffic(&table));
-        let (before, now) = (std::mem::replace(&mut self.traffic, now)?, now?);
-        Some((0..TRAFFIC.len()).map(|index| (TRAFFIC[index].0, now[index].saturating_sub(before[index]))).collect())
+        let now = procfs::text(self.witness?.pid, "net/dev", LONGEST_TABLE).map(|table| Traffic::parse(&table));
+        let earlier = std::mem::replace(&mut self.traffic, now)?;
+        Some(self.traffic.as_ref()?.since(&earlier))
     }
 
     /// The next reading only begins a new series.
     pub fn lapse(&mut self) {
         self.traffic = None;
     }
-}
-
-fn traffic(table: &str) -> [u64; TRAFFIC.len()] {
-    let mut sums = [0u64; TRAFFIC.len()];
-    for (_, columns) in table.lines().filter_map(|line| line.split_once(':')).filter(|(name, _)| name.trim() != "lo") {
-        for (column, count) in columns.split_ascii_whitespace().enumerate() {
-            if let Some(index) = TRAFFIC.iter().position(|(_, columns)| columns.contains(&column)) {
-                sums[index] = sums[index].saturating_add(count.parse().unwrap_or(0));
-            }
-        }
-    }
-    sums
 }
 
 /// Whether the network namespace of `pid` has this address.
@@ -98,17 +78,5 @@ pub fn has_address(pid: u32, address: IpAddr) -> bool {
                 .any(|(line, next)| line.ends_with(&leaf) && next.ends_with("host LOCAL"))
         }
         IpAddr::V6(address) => table("net/if_inet6").contains(&format!("{:032x} ", address.to_bits())),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fuzz_traffic() {
-        boxtop_fuzz::text(&["Inter-| Receive\n  lo: 5 5\n  eth0: 10 1 0 2 0 0 0 0 20 3 0 4\n"], |table| {
-            traffic(table) == [10, 1, 20, 3, 6]
-        });
     }
 }

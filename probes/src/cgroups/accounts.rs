@@ -9,6 +9,7 @@ use boxtop_model::{Key, Usage};
 use super::files::{field, number};
 use super::host_counts::Count;
 use super::{Cgroup, Cgroups, Files};
+use crate::gain::gain;
 
 const PRESSURES: [(Resource, &str, Option<Count>); 3] = [
     (Resource::Cpu, "cpu.pressure", None),
@@ -52,10 +53,15 @@ impl Accounts {
         (self.owned, self.read_in_slot) = (owned, files.slot);
         let is_news = |files: &mut Files, count| files.host_has_counted(count, last_slot);
         let mut statement = Statement::default();
+        let mut unknown = BTreeSet::new();
         let mut note = |statement: &mut Statement, account, cgroup, key, total: Option<u64>| {
-            if let Some(gain) = total.and_then(|total| self.gain(cgroups, cgroup, key, total)) {
-                statement.usage.add(key, gain);
-                statement.accounts.insert(account);
+            let Some(total) = total else { return };
+            match self.gain(cgroups, cgroup, key, total) {
+                Some(gain) => {
+                    statement.usage.add(key, gain);
+                    statement.accounts.insert(account);
+                }
+                None => _ = unknown.insert(account),
             }
         };
         if let Some(cgroup) = owned.pressure {
@@ -80,6 +86,7 @@ impl Accounts {
                 note(&mut statement, Account::Memory, cgroup, Key::Refaults, total);
             }
         }
+        statement.accounts.retain(|account| !unknown.contains(account));
         // A cgroup that it has left is not coming back.
         self.readings.retain(|(cgroup, ..)| [owned.pressure, owned.memory].contains(&Some(*cgroup)));
         statement
@@ -100,7 +107,7 @@ impl Accounts {
                 (cgroups.is_new(cgroup) && !self.has_lapsed).then_some(0)
             }
         };
-        before.map(|before| total.saturating_sub(before))
+        Some(gain([before?], [total])?[0])
     }
 }
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::files::{field, number};
 use super::{Cgroup, CgroupIds, Cgroups, Files, Hierarchy};
+use crate::gain::gain;
 
 const KEYS: [Key; 3] = [Key::ThrottledNs, Key::ThrottledPeriods, Key::QuotaPeriods];
 type Counts = [u64; KEYS.len()];
@@ -80,8 +81,7 @@ impl Level {
             Some([throttled_ns?, field(stat, "nr_throttled")?, field(stat, "nr_periods")?])
         });
         let before = std::mem::replace(&mut self.totals, totals);
-        self.gain =
-            totals.zip(before).map(|(now, before)| std::array::from_fn(|at| now[at].saturating_sub(before[at])));
+        self.gain = before.zip(totals).and_then(|(before, now)| gain(before, now));
     }
 }
 
